@@ -6,7 +6,7 @@ import pytest
 import hstar
 
 SOURCE = Path(hstar.__file__).parent
-PURE = ("history", "learning", "dialects", "conversation", "repair", "policy")
+PURE = ("messages", "compaction", "sanitize", "learning", "dialects", "conversation", "repair", "policy")
 IMPURE = (
     *(f"hstar.{name}" for name in ("backends", "store", "telemetry", "server", "bench", "cli", "config")),
     *("aiohttp", "asyncio", "socket", "sqlite3", "logging", "pathlib"),

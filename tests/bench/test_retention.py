@@ -3,7 +3,7 @@ import json
 import orjson
 
 from hstar.bench.retention import Retention, retention_of
-from hstar.history.items import Call, Item, Role
+from hstar.messages.items import Call, Item, Role
 
 LINE = 'total = price("net") * quantity'
 

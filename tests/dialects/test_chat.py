@@ -3,7 +3,7 @@ import pytest
 from hstar.dialects.base import JsonFormat, Signal
 from hstar.dialects.registry import CHAT
 from hstar.dialects.shapes import BadShape
-from hstar.history.items import Role
+from hstar.messages.items import Role
 from tests.dialects.wire import edited
 
 BODY = {"model": "m", "messages": [{"role": "user", "content": "Go."}]}

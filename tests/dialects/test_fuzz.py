@@ -14,7 +14,7 @@ from hstar.dialects.base import Signal
 from hstar.dialects.framing import Splitter
 from hstar.dialects.shapes import BadShape
 from hstar.dialects.transcript import write_messages
-from hstar.history.items import Role
+from hstar.messages.items import Role
 from tests.dialects.replies import REPLIES
 from tests.dialects.wire import assemble, stream_of, transcript_of
 

@@ -5,7 +5,7 @@ import pytest
 
 from hstar.dialects.base import JsonFormat, Signal
 from hstar.dialects.registry import MESSAGES
-from hstar.history.items import Call, Role
+from hstar.messages.items import Call, Role
 from tests.dialects.wire import edited, transcript_of
 
 BODY = {"model": "m", "max_tokens": 32000, "messages": [{"role": "user", "content": "Go."}]}

@@ -2,7 +2,7 @@ import pytest
 
 from hstar.dialects.base import JsonFormat, Signal, Usage
 from hstar.dialects.registry import OLLAMA
-from hstar.history.items import Call
+from hstar.messages.items import Call
 from tests.dialects.wire import edited
 
 BODY = {"model": "m", "messages": [{"role": "user", "content": "Go."}]}

@@ -3,8 +3,8 @@ import pytest
 from hstar.dialects.base import JsonFormat, Signal
 from hstar.dialects.registry import RESPONSES
 from hstar.dialects.shapes import BadShape
-from hstar.history.items import Call, Role
-from hstar.history.steps import layout_of
+from hstar.messages.items import Call, Role
+from hstar.messages.steps import layout_of
 from tests.dialects.wire import edited, transcript_of
 
 BODY = {"model": "m", "input": "Go."}

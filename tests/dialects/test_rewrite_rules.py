@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import pytest
 
+from hstar.compaction.plan import dump_plan, load_plan
+from hstar.compaction.planner import compact
+from hstar.compaction.render import forwarded_size, render
 from hstar.dialects.transcript import write_messages
-from hstar.history.compact import compact
-from hstar.history.plan import dump_plan, load_plan
-from hstar.history.render import forwarded_size, render
 from tests.dialects.wire import prose, steps, transcript_of
 
 TASK = "Fix the parser so that tests/test_parse.py passes."

@@ -4,7 +4,7 @@ from itertools import islice
 import pytest
 
 from hstar.dialects.transcript import write_messages
-from hstar.history.first_sight import FirstSight
+from hstar.sanitize.first_sight import FirstSight
 from tests.dialects.wire import WIRES, steps, transcript_of
 
 CAPS = FirstSight(tool_result_chars=200, tool_result_chars_by_tool={"write": 30}, drop_blank_lines=True)

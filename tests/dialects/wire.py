@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hstar.dialects.framing import Splitter
 from hstar.dialects.registry import CHAT, MESSAGES, OLLAMA, RESPONSES
 from hstar.dialects.transcript import Transcript, read_transcript, shared_messages
-from hstar.history.first_sight import FirstSight
+from hstar.sanitize.first_sight import FirstSight
 
 SYSTEM = "You are a careful engineer."
 SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}}

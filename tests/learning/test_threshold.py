@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from hstar.learning.curves import Curve, Speeds
 from hstar.learning.fit import Line
 from hstar.learning.habits import Traits
-from hstar.learning.targets import Room, choose_targets
+from hstar.learning.targets import ContextWindow, choose_targets
 from hstar.learning.threshold import Cycle, best_threshold
 from hstar.settings import Tuning
 
-ROOMY = Room.within(262_144)
+ROOMY = ContextWindow.within(262_144)
 
 
 def curve(s0, k, error=0.0):
@@ -52,8 +52,8 @@ def test_with_no_prefix_cache_only_the_time_to_make_a_plan_is_worth_spreading():
 
 
 def test_without_curves_the_threshold_is_four_fifths_of_the_window():
-    assert targets(Room.within(100_000), None).threshold == 80_000
-    assert targets(Room.within(None), None).stated_threshold is None
+    assert targets(ContextWindow.within(100_000), None).threshold == 80_000
+    assert targets(ContextWindow.within(None), None).stated_threshold is None
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_without_curves_the_threshold_is_four_fifths_of_the_window():
     ],
 )
 def test_the_usable_window_leaves_room_for_a_reply(window, cap, long_reply, usable):
-    assert Room.within(window, cap, long_reply).usable == usable
+    assert ContextWindow.within(window, cap, long_reply).usable == usable
 
 
 def test_preferences_trade_time_for_memory_above_their_floors():
@@ -78,8 +78,8 @@ def test_preferences_trade_time_for_memory_above_their_floors():
 
 def test_the_users_numbers_override_the_floors_but_not_the_window():
     assert (targets(threshold=5000, keep=3000).threshold, targets(keep=3000).keep) == (5000, 3000)
-    assert targets(Room.within(100_000), threshold="50%").threshold == 50_000
-    assert targets(Room.within(8192), threshold=50_000).threshold == 6144
+    assert targets(ContextWindow.within(100_000), threshold="50%").threshold == 50_000
+    assert targets(ContextWindow.within(8192), threshold=50_000).threshold == 6144
     assert targets(objective="prefill").threshold > targets().threshold
 
 
@@ -98,7 +98,7 @@ def test_a_poorly_known_curve_is_explored_beyond_its_threshold_now_and_then():
     speeds=st.sampled_from([None, SPEEDS]),
 )
 def test_targets_always_fit_and_leave_room_to_grow(window, head, threshold, keep, speeds):
-    room = Room.within(window)
+    room = ContextWindow.within(window)
     chosen = targets(room, speeds, head, threshold=threshold, keep=keep)
     assert chosen.keep <= chosen.threshold <= room.usable
     assert chosen.min_gain > 0 or head > room.usable - 10 or keep == 2000

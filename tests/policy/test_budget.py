@@ -1,6 +1,6 @@
 import pytest
 
-from hstar.history.items import Call, Item, Role
+from hstar.messages.items import Call, Item, Role
 from hstar.policy.budget import DEFAULT_LIMITS, Budget, continuation_question, count_turns, task_type_of
 
 

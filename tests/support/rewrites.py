@@ -4,10 +4,10 @@ import json
 import re
 from itertools import pairwise
 
-from hstar.history.items import Role
-from hstar.history.plan import dump_plan, load_plan
-from hstar.history.render import render
-from hstar.history.steps import head_length, is_request
+from hstar.compaction.plan import dump_plan, load_plan
+from hstar.compaction.render import render
+from hstar.messages.items import Role
+from hstar.messages.steps import head_length, is_request
 
 MARK = re.compile(r"\d+ characters cut|\[truncated\]$")
 

@@ -9,8 +9,8 @@ from hstar.bench.client import STREAMED, Client
 from hstar.bench.target import Target
 from hstar.diagnosis import CacheTest
 from hstar.dialects.base import Reply
-from hstar.history.tokens import estimate_tokens
 from hstar.jsonio import Json
+from hstar.messages.tokens import estimate_tokens
 
 PROBE_TOKENS = 1500
 _FILLER = "This sentence only makes the prompt long enough to time. "

@@ -18,9 +18,9 @@ from hstar.bench.recordings import Conversation
 from hstar.dialects.base import Usage
 from hstar.dialects.chat_items import read_message
 from hstar.dialects.shapes import only
-from hstar.history.items import Item, Role
-from hstar.history.tokens import estimate_tokens
 from hstar.jsonio import Json
+from hstar.messages.items import Item, Role
+from hstar.messages.tokens import estimate_tokens
 
 _WRITTEN_ACTION = re.compile(r"^(?:```|<\w|\{|Action:)", re.MULTILINE)
 _TAG_DIGITS = 9

@@ -11,7 +11,7 @@ from itertools import islice
 
 import orjson
 
-from hstar.history.items import Item
+from hstar.messages.items import Item
 
 MIN_LINE_CHARS = 20
 MAX_SEARCHES = 200

@@ -11,8 +11,8 @@ from random import Random
 import orjson
 
 from hstar.bench.recordings import Conversation
-from hstar.history.tokens import estimate_tokens
 from hstar.jsonio import Json
+from hstar.messages.tokens import estimate_tokens
 
 TURN_TOKENS = 800
 """How much a turn adds to the history, on average, unless a smaller model calls for less."""

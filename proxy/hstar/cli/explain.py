@@ -10,16 +10,16 @@ import click
 from hstar.bench.recordings import RecordingError, load_recordings
 from hstar.cli._options import POLICY_SETTINGS, with_settings
 from hstar.cli._profiles import opened_store, read_profiles
-from hstar.conversation.decide import Outlook
+from hstar.compaction.render import spell
+from hstar.conversation.decide import Assessment
 from hstar.conversation.prompt import Prompt
 from hstar.conversation.rehearsal import Cut, Rehearsal, rehearse
 from hstar.dialects.registry import CHAT
-from hstar.history.render import spell
-from hstar.history.steps import head_length
 from hstar.learning.evidence import Evidence
 from hstar.learning.habits import Traits
 from hstar.learning.report import ProfileReport, report_on
 from hstar.learning.threshold import rebuild_seconds
+from hstar.messages.steps import head_length
 from hstar.settings import Settings
 
 ASSUMED_WINDOW = 32_768
@@ -80,8 +80,8 @@ def _story(rehearsal: Rehearsal, profile: ProfileReport | None) -> Iterator[str]
         yield from _outcome(last)
 
 
-def _why(outlook: Outlook, profile: ProfileReport | None) -> Iterator[str]:
-    targets, cycle, room = outlook.targets, outlook.targets.cycle, outlook.room
+def _why(assessment: Assessment, profile: ProfileReport | None) -> Iterator[str]:
+    targets, cycle, room = assessment.targets, assessment.targets.cycle, assessment.context
     yield "\nWhy"
     yield f"  The threshold is {targets.threshold:,} tokens. That is {_WHY[targets.reason]}"
     yield f"  A compaction keeps {targets.keep:,} tokens, of which the head is about {cycle.head:,}."

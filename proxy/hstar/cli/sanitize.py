@@ -12,7 +12,7 @@ from typing import NamedTuple, cast
 import click
 
 from hstar.cli._turns import Filter
-from hstar.history.sanitize_record import sanitize_line
+from hstar.sanitize.records import sanitize_line
 
 SLOW_SECONDS = 10
 

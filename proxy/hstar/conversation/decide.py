@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Literal
 
+from hstar.compaction.limits import Limits, over_limits
+from hstar.compaction.plan import Plan
+from hstar.compaction.planner import FLOOR_SHARE, compact, protected_size
+from hstar.compaction.trim import trim
 from hstar.conversation.prompt import Prompt
 from hstar.conversation.track import Track
-from hstar.history.compact import FLOOR_SHARE, compact, protected_size
-from hstar.history.first_sight import FirstSight
-from hstar.history.limits import Limits, over_limits
-from hstar.history.plan import Plan
-from hstar.history.trim import trim
 from hstar.learning.calibration import Calibration
-from hstar.learning.targets import Room, Targets
+from hstar.learning.targets import ContextWindow, Targets
+from hstar.sanitize.first_sight import FirstSight
 from hstar.settings import Tuning
 
 LEAST_REPLY_ROOM = 256
@@ -51,12 +51,12 @@ class Rules:
 
 
 @dataclass(frozen=True)
-class Outlook:
+class Assessment:
     """Where a prompt stands. Sizes are in the server's tokens."""
 
     prompt: Prompt
     calibration: Calibration
-    room: Room
+    context: ContextWindow
     targets: Targets
     cuts_silently: bool = False
     """The server would not say if the prompt were too long, so estimates need a margin."""
@@ -74,7 +74,7 @@ class Outlook:
     @property
     def capacity(self) -> int:
         """The largest prompt that leaves room for any reply at all."""
-        return max(self.room.usable, self.room.window - LEAST_REPLY_ROOM)
+        return max(self.context.usable, self.context.window - LEAST_REPLY_ROOM)
 
     def overflows(self, size: int) -> bool:
         tokens = self.calibration.at_most(size) if self.cuts_silently else self.calibration.tokens(size)
@@ -91,7 +91,7 @@ class Outlook:
 
 
 @dataclass(frozen=True)
-class Order:
+class Decision:
     """A compaction to make. Sizes are estimates, and leave out the preamble."""
 
     reason: Reason
@@ -105,24 +105,24 @@ class Order:
         return compact(items, prompt.plan, keep=self.keep, ceiling=self.ceiling, limits=limits)
 
 
-def due_now(outlook: Outlook, limits: Limits) -> Order | None:
-    prompt = outlook.prompt
-    if outlook.overflows(prompt.size) or (
-        outlook.tokens > outlook.targets.threshold and outlook.would_gain()
+def due_now(assessment: Assessment, limits: Limits) -> Decision | None:
+    prompt = assessment.prompt
+    if assessment.overflows(prompt.size) or (
+        assessment.tokens > assessment.targets.threshold and assessment.would_gain()
     ):
-        return order_for("threshold", outlook)
-    return Order("limits") if over_limits(prompt.transcript.items, prompt.plan, limits) else None
+        return decision_for("threshold", assessment)
+    return Decision("limits") if over_limits(prompt.transcript.items, prompt.plan, limits) else None
 
 
-def after_overflow(outlook: Outlook, overflows: int) -> Order:
+def after_overflow(assessment: Assessment, overflows: int) -> Decision:
     """The first retry has the server's own count to go by, if it gave one."""
-    order, share = order_for("overflow", outlook), SQUEEZE ** (overflows - 1)
-    forwarded = outlook.prompt.size - outlook.prompt.transcript.preamble.size
-    ceiling = round(min(order.ceiling * share, forwarded * SQUEEZE if overflows > 1 else forwarded - 1))
-    return Order("overflow", min(round(order.keep * share), ceiling), ceiling)
+    decision, share = decision_for("overflow", assessment), SQUEEZE ** (overflows - 1)
+    forwarded = assessment.prompt.size - assessment.prompt.transcript.preamble.size
+    ceiling = round(min(decision.ceiling * share, forwarded * SQUEEZE if overflows > 1 else forwarded - 1))
+    return Decision("overflow", min(round(decision.keep * share), ceiling), ceiling)
 
 
-def due_soon(outlook: Outlook, track: Track, reply_tokens: int) -> Order | None:
+def due_soon(assessment: Assessment, track: Track, reply_tokens: int) -> Decision | None:
     """A compaction to make in the pause after this reply, if the next turn is likely to need one.
 
     The warmed prompt lacks the reply, which must be read again: about one ordinary wait for a
@@ -131,27 +131,32 @@ def due_soon(outlook: Outlook, track: Track, reply_tokens: int) -> Order | None:
     if not track.inputs or len(track.pauses) < MIN_PAUSES:
         return None
     likely_input = sorted(track.inputs)[int(len(track.inputs) * LIKELY_INPUT_QUANTILE)]
-    if outlook.tokens + reply_tokens + min(likely_input, outlook.leeway) <= outlook.targets.threshold:
+    if (
+        assessment.tokens + reply_tokens + min(likely_input, assessment.leeway)
+        <= assessment.targets.threshold
+    ):
         return None
-    if median(track.pauses) < max(MIN_PAUSE_SECONDS, median(track.waits)) or not outlook.would_gain():
+    if median(track.pauses) < max(MIN_PAUSE_SECONDS, median(track.waits)) or not assessment.would_gain():
         return None
-    return order_for("prewarm", outlook)
+    return decision_for("prewarm", assessment)
 
 
-def usable_draft(outlook: Outlook, track: Track) -> Plan | None:
+def usable_draft(assessment: Assessment, track: Track) -> Plan | None:
     """The plan drafted for this prompt, or for one not much shorter."""
     if track.draft is None:
         return None
     basis, plan = track.draft
-    growth = outlook.calibration.scaled(outlook.prompt.size - basis.size)
-    return plan if outlook.prompt.extends(basis) and growth <= outlook.leeway else None
+    growth = assessment.calibration.scaled(assessment.prompt.size - basis.size)
+    return plan if assessment.prompt.extends(basis) and growth <= assessment.leeway else None
 
 
-def order_for(reason: Reason, outlook: Outlook) -> Order:
+def decision_for(reason: Reason, assessment: Assessment) -> Decision:
     # If the newest turns have to be cut at all, cut them far enough to leave room for a real reply.
-    must_cut = outlook.overflows(outlook.protected())
-    ceiling = outlook.room.usable if must_cut else outlook.capacity
-    keep, ceiling = outlook.targets.keep - outlook.summary_tokens, ceiling - outlook.summary_tokens
-    size_of, preamble = outlook.calibration.size_of, outlook.prompt.transcript.preamble.size
-    ceiling_size = outlook.calibration.surely_within(ceiling) if outlook.cuts_silently else size_of(ceiling)
-    return Order(reason, max(0, size_of(keep) - preamble), max(0, ceiling_size - preamble))
+    must_cut = assessment.overflows(assessment.protected())
+    ceiling = assessment.context.usable if must_cut else assessment.capacity
+    keep, ceiling = assessment.targets.keep - assessment.summary_tokens, ceiling - assessment.summary_tokens
+    size_of, preamble = assessment.calibration.size_of, assessment.prompt.transcript.preamble.size
+    ceiling_size = (
+        assessment.calibration.surely_within(ceiling) if assessment.cuts_silently else size_of(ceiling)
+    )
+    return Decision(reason, max(0, size_of(keep) - preamble), max(0, ceiling_size - preamble))

@@ -10,9 +10,9 @@ from cachetools import LRUCache
 from hstar.conversation.track import Track
 from hstar.dialects.base import Dialect, Request
 from hstar.dialects.transcript import Transcript, opening_of, read_transcript, shared_messages
-from hstar.history.first_sight import FirstSight
-from hstar.history.steps import head_length
+from hstar.messages.steps import head_length
 from hstar.policy.budget import task_type_of
+from hstar.sanitize.first_sight import FirstSight
 
 CAPACITY_BYTES = 24 * 1024 * 1024
 """In bytes of request body. A conversation that is forgotten is read again, and finds its plan again."""

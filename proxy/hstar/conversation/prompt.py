@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from os.path import commonprefix
 
+from hstar.compaction.plan import Plan
+from hstar.compaction.render import render
 from hstar.dialects.base import Dialect
 from hstar.dialects.transcript import Transcript, write_messages
-from hstar.history.items import Item, Placed
-from hstar.history.plan import Plan
-from hstar.history.render import render
-from hstar.history.steps import head_length
-from hstar.history.tokens import estimate_tokens
 from hstar.jsonio import Json
+from hstar.messages.items import Item, Placed
+from hstar.messages.steps import head_length
+from hstar.messages.tokens import estimate_tokens
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from hstar.conversation.decide import Order, Outlook, Rules, due_now, order_for
+from hstar.conversation.decide import Assessment, Decision, Rules, decision_for, due_now
 from hstar.conversation.prompt import Prompt, Rendered
 from hstar.conversation.track import Track
 from hstar.dialects.base import Dialect, Request
@@ -15,14 +15,14 @@ from hstar.settings import Tuning
 @dataclass(frozen=True)
 class Cut:
     reason: str
-    before: Outlook
-    after: Outlook
+    before: Assessment
+    after: Assessment
 
 
 @dataclass(frozen=True)
 class Rehearsal:
     cuts: list[Cut]
-    final: Outlook
+    final: Assessment
     preview: Cut | None
     """If no compaction was due: what one would do to the whole conversation."""
 
@@ -39,30 +39,32 @@ def rehearse(
     room = track.room(window, request.output_cap)
     summary_tokens = tuning.summary_tokens if tuning.summarize else 0
 
-    def look(prompt: Prompt) -> Outlook:
+    def look(prompt: Prompt) -> Assessment:
         targets = track.targets(prompt, tuning, room, speeds)
-        return Outlook(prompt, track.calibration, room, targets, summary_tokens=summary_tokens)
+        return Assessment(prompt, track.calibration, room, targets, summary_tokens=summary_tokens)
 
-    def carry_out(order: Order | None, before: Outlook) -> Cut | None:
+    def carry_out(decision: Decision | None, before: Assessment) -> Cut | None:
         transcript = before.prompt.transcript
-        plan = order.carry_out(before.prompt, rules.limits) if order else None
-        if order is None or plan is None:
+        plan = decision.carry_out(before.prompt, rules.limits) if decision else None
+        if decision is None or plan is None:
             return None
         compacted = Prompt(transcript, Rendered.of(plan, transcript))
         track.rebuilt(
             compacted, track.calibration.tokens(compacted.size), None, typical.making_seconds, speeds
         )
-        return Cut(order.reason, before, look(compacted))
+        return Cut(decision.reason, before, look(compacted))
 
-    cuts, outlook = [], look(Prompt(Transcript()))
+    cuts, assessment = [], look(Prompt(Transcript()))
     for end in _turn_ends(request):
-        known, so_far = outlook.prompt.transcript, replace(request, messages=request.messages[:end])
+        known, so_far = assessment.prompt.transcript, replace(request, messages=request.messages[:end])
         transcript = read_transcript(dialect, so_far, rules.first_sight, known, len(known.messages))
-        outlook = look(Prompt(transcript, outlook.prompt.rendered))
-        if cut := carry_out(due_now(outlook, rules.limits), outlook):
+        assessment = look(Prompt(transcript, assessment.prompt.rendered))
+        if cut := carry_out(due_now(assessment, rules.limits), assessment):
             cuts.append(cut)
-            outlook = cut.after
-    return Rehearsal(cuts, outlook, None if cuts else carry_out(order_for("threshold", outlook), outlook))
+            assessment = cut.after
+    return Rehearsal(
+        cuts, assessment, None if cuts else carry_out(decision_for("threshold", assessment), assessment)
+    )
 
 
 def _turn_ends(request: Request) -> list[int]:

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from hstar.compaction.plan import Plan
 from hstar.dialects.base import Reply
-from hstar.history.items import Item
-from hstar.history.plan import Plan
-from hstar.history.steps import head_length
-from hstar.history.tokens import estimate_tokens
+from hstar.messages.items import Item
+from hstar.messages.steps import head_length
+from hstar.messages.tokens import estimate_tokens
 
 TASK_CHARS = 1500
 LEAST_MESSAGE_CHARS = 200

@@ -3,16 +3,16 @@
 from collections import deque
 from dataclasses import dataclass
 
+from hstar.compaction.plan import Plan
+from hstar.compaction.refetch import Fetch, classify_fetch
 from hstar.conversation.prompt import Prompt, Rendered
-from hstar.history.items import Role
-from hstar.history.plan import Plan
-from hstar.history.refetch import Fetch, classify_fetch
 from hstar.learning.calibration import Calibration
 from hstar.learning.curves import Speeds
 from hstar.learning.habits import Habits, Traits
 from hstar.learning.samples import CacheGuess, Measurement
-from hstar.learning.targets import Room, Targets, choose_targets
+from hstar.learning.targets import ContextWindow, Targets, choose_targets
 from hstar.learning.threshold import rebuild_seconds
+from hstar.messages.items import Role
 from hstar.settings import Tuning
 
 RECENT_TURNS = 16
@@ -55,16 +55,18 @@ class Track:
         self._reached = self._largest_cap = 0
         self._targets: tuple[object, Targets] | None = None
 
-    def room(self, window: int | None, output_cap: int | None) -> Room:
+    def room(self, window: int | None, output_cap: int | None) -> ContextWindow:
         # Some clients lower their cap as the window fills, which must not put the compaction off.
         self._largest_cap = max(self._largest_cap, output_cap or 0)
         long_reply = _rounded_up(max(self._replies), REPLY_STEP)
-        return Room.within(window or self.guessed_window, output_cap and self._largest_cap, long_reply)
+        return ContextWindow.within(
+            window or self.guessed_window, output_cap and self._largest_cap, long_reply
+        )
 
     def traits(self, prompt: Prompt) -> Traits:
         return self.habits.traits(self.calibration.tokens(prompt.head_size), self.calibration.scale)
 
-    def targets(self, prompt: Prompt, tuning: Tuning, room: Room, speeds: Speeds | None) -> Targets:
+    def targets(self, prompt: Prompt, tuning: Tuning, room: ContextWindow, speeds: Speeds | None) -> Targets:
         """R and H, held until a compaction or a change of curves, window or head."""
         compactions = prompt.plan.generation if prompt.plan else 0
         # The first count from the server is what makes the head's size known.

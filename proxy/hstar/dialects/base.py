@@ -11,8 +11,8 @@ from enum import Enum, auto
 from typing import Any
 
 from hstar.dialects.framing import SSE, Framing
-from hstar.history.items import Call, Item
 from hstar.jsonio import Json
+from hstar.messages.items import Call, Item
 
 
 @dataclass(frozen=True, slots=True)

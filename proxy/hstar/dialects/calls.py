@@ -6,8 +6,8 @@ from typing import Any
 import orjson
 
 from hstar.dialects.shapes import dig, expect, json_text, objects, optional, parse_object
-from hstar.history.items import Call
 from hstar.jsonio import Json
+from hstar.messages.items import Call
 
 
 def read_arguments(arguments: Any, where: str) -> str:

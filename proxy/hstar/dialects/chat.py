@@ -10,8 +10,8 @@ from hstar.dialects.chat_items import edit_message, read_message, read_messages
 from hstar.dialects.chat_stream import ChatAssembler, chunks_of
 from hstar.dialects.markers import has_markers, with_marker
 from hstar.dialects.shapes import count, dig, objects, only, optional, positive, seconds, without
-from hstar.history.items import Item
 from hstar.jsonio import Json
+from hstar.messages.items import Item
 
 _CAP_KEYS = ("max_tokens", "max_completion_tokens")
 _LLAMACPP_CAP = "n_predict"

@@ -5,8 +5,8 @@ from typing import Any
 from hstar.dialects.calls import read_call, with_arguments
 from hstar.dialects.content import read_content, write_content
 from hstar.dialects.shapes import BadShape, dig, expect, optional, without
-from hstar.history.items import Item, Role
 from hstar.jsonio import Json
+from hstar.messages.items import Item, Role
 
 ROLES = {role.value: role for role in Role} | {"developer": Role.SYSTEM, "function": Role.TOOL}
 _REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")

@@ -12,8 +12,8 @@ from hstar.dialects.markers import has_markers, with_marker
 from hstar.dialects.messages_items import edit_message, read_message, with_inputs
 from hstar.dialects.messages_stream import MessagesAssembler, events_of, input_text
 from hstar.dialects.shapes import count, dig, objects, only, optional, positive, without
-from hstar.history.items import Call, Item
 from hstar.jsonio import Json
+from hstar.messages.items import Call, Item
 
 MIN_THINKING_BUDGET = 1024
 _ERROR_TYPES = {

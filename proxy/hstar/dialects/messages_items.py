@@ -11,8 +11,8 @@ from hstar.dialects.calls import read_arguments, write_arguments
 from hstar.dialects.chat_items import read_role
 from hstar.dialects.content import read_content, write_content
 from hstar.dialects.shapes import dig, objects, optional
-from hstar.history.items import Call, Item, Role
 from hstar.jsonio import Json
+from hstar.messages.items import Call, Item, Role
 
 _THINKING = ("thinking", "redacted_thinking")
 

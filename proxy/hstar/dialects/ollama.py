@@ -19,8 +19,8 @@ from hstar.dialects.shapes import (
     seconds,
     without,
 )
-from hstar.history.items import Item
 from hstar.jsonio import Json
+from hstar.messages.items import Item
 
 _NANOSECONDS = 1e9
 _SPOKEN = ("content", "thinking")

@@ -11,8 +11,8 @@ from hstar.dialects.framing import NAMED_SSE
 from hstar.dialects.responses_items import edit_entry, is_reference, read_entry
 from hstar.dialects.responses_stream import ResponsesAssembler, events_of
 from hstar.dialects.shapes import BadShape, count, dig, objects, only, optional, positive
-from hstar.history.items import Call, Item
 from hstar.jsonio import Json
+from hstar.messages.items import Call, Item
 
 # With any of these the server holds a part of the prompt, or the reply.
 _SERVER_STATE = ("previous_response_id", "conversation", "prompt", "background")

@@ -10,8 +10,8 @@ from hstar.dialects.calls import read_arguments, write_arguments
 from hstar.dialects.chat_items import ROLES, read_role
 from hstar.dialects.content import read_content, write_content
 from hstar.dialects.shapes import dig, expect, json_text, objects, optional
-from hstar.history.items import Call, Item, Role
 from hstar.jsonio import Json
+from hstar.messages.items import Call, Item, Role
 
 _TEXT_RESULTS = ("function_call_output", "custom_tool_call_output", "local_shell_call_output")
 _PICTURES = ("computer_call_output", "image_generation_call")

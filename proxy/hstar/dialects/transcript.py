@@ -9,11 +9,11 @@ from typing import Any
 import orjson
 
 from hstar.dialects.base import Dialect, Request
-from hstar.history.chain import extend_chain
-from hstar.history.first_sight import FirstSight
-from hstar.history.items import Item, Placed, Role
-from hstar.history.steps import head_length, starts_step
-from hstar.history.tokens import estimate_tokens
+from hstar.messages.chain import extend_chain
+from hstar.messages.items import Item, Placed, Role
+from hstar.messages.steps import head_length, starts_step
+from hstar.messages.tokens import estimate_tokens
+from hstar.sanitize.first_sight import FirstSight
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from hstar.learning.curves import Speeds, bucket_limit, bucket_of, seconds_per_t
 from hstar.learning.evidence import Evidence, Identity
 from hstar.learning.habits import Traits
 from hstar.learning.samples import Phase
-from hstar.learning.targets import Room, Targets, choose_targets
+from hstar.learning.targets import ContextWindow, Targets, choose_targets
 from hstar.learning.threshold import cost_curve, rebuild_seconds
 from hstar.settings import Tuning
 
@@ -44,7 +44,7 @@ class ProfileReport:
 def report_on(evidence: Evidence, speeds: Speeds | None, tuning: Tuning) -> ProfileReport:
     progress = speeds.progress if speeds else 0.0
     in_force = speeds if progress >= 1 else None
-    typical, room = evidence.typical or Traits(), Room.within(evidence.window)
+    typical, room = evidence.typical or Traits(), ContextWindow.within(evidence.window)
     targets = choose_targets(tuning, room, in_force, round(typical.head), typical)
     cycle, rebuild, costs = targets.cycle, None, []
     if in_force:

@@ -36,7 +36,7 @@ PREFERENCES = {
 
 
 @dataclass(frozen=True)
-class Room:
+class ContextWindow:
     """A model's window, and how much of it the prompt may use."""
 
     window: int
@@ -47,7 +47,9 @@ class Room:
         return self.window == UNKNOWN_WINDOW
 
     @classmethod
-    def within(cls, window: int | None, output_cap: int | None = None, long_reply: int = 0) -> "Room":
+    def within(
+        cls, window: int | None, output_cap: int | None = None, long_reply: int = 0
+    ) -> "ContextWindow":
         size = window or UNKNOWN_WINDOW
         return cls(size, size - min(output_cap or size, size // 4, max(MIN_REPLY_ROOM, long_reply)))
 
@@ -73,7 +75,7 @@ class Targets:
 
 def choose_targets(
     tuning: Tuning,
-    room: Room,
+    context: ContextWindow,
     speeds: Speeds | None,
     head: int,
     traits: Traits,
@@ -84,10 +86,10 @@ def choose_targets(
     preference = PREFERENCES[tuning.prefer]
     history = (tuning.min_history or preference.min_history) * traits.keep_boost * FLOOR_MARGIN
     growth = tuning.min_growth or preference.min_growth
-    highest, reason = _upper_bound(tuning, room, learned=speeds is not None)
+    highest, reason = _upper_bound(tuning, context, learned=speeds is not None)
 
     if head > CROWDED_SHARE * highest:
-        highest = min(room.usable, head + highest // 2)  # or every turn would compact
+        highest = min(context.usable, head + highest // 2)  # or every turn would compact
 
     available = max(0, highest - head)
     if isinstance(tuning.keep, int) and tuning.keep < highest:
@@ -106,19 +108,19 @@ def choose_targets(
             # Nothing deeper than H is ever observed, so a low H from a poor fit would confirm itself.
             threshold = min(highest, keep + EXPLORE_STRETCH * (threshold - keep))
         reason = "learned" if threshold < highest else reason
-    if reason != "learned" and tuning.keep == "auto" and not room.is_unknown:
+    if reason != "learned" and tuning.keep == "auto" and not context.is_unknown:
         keep = max(keep, min(highest, head + round(available * MIN_KEPT_SHARE)))
     return Targets(keep, threshold, reason, cycle)
 
 
-def _upper_bound(tuning: Tuning, room: Room, learned: bool) -> tuple[int, str]:
+def _upper_bound(tuning: Tuning, context: ContextWindow, learned: bool) -> tuple[int, str]:
     if isinstance(tuning.threshold, int):
-        return min(tuning.threshold, room.usable), "set"
+        return min(tuning.threshold, context.usable), "set"
     if tuning.threshold != "auto":
-        return min(round(room.window * float(tuning.threshold[:-1]) / 100), room.usable), "set"
+        return min(round(context.window * float(tuning.threshold[:-1]) / 100), context.usable), "set"
     if learned:
-        return room.usable, "window"
-    return min(round(room.window * UNLEARNED_SHARE), room.usable), "unlearned"
+        return context.usable, "window"
+    return min(round(context.window * UNLEARNED_SHARE), context.usable), "unlearned"
 
 
 def _cycle(tuning: Tuning, head: int, kept: int, traits: Traits) -> Cycle:

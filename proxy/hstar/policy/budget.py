@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 
-from hstar.history.items import Item, Role
+from hstar.messages.items import Item, Role
 
 DEFAULT_LIMITS: Mapping[str, int] = MappingProxyType(
     {

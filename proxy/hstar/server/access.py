@@ -10,7 +10,7 @@ from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from hstar.conversation.decide import Rules
-from hstar.history.first_sight import FirstSight
+from hstar.sanitize.first_sight import FirstSight
 from hstar.server.errors import RequestError
 from hstar.settings import Settings, Tuning
 

@@ -81,7 +81,7 @@ async def _on_one_model(services: Services, turn: Turn, route: Route, relay: Rel
             cap_will_do = overflow.output_cap and lower is not None and lower != cap
             if not (
                 cap_will_do
-                or await compact(services, turn, attempt, after_overflow(attempt.outlook, overflows))
+                or await compact(services, turn, attempt, after_overflow(attempt.assessment, overflows))
             ):
                 raise
             cap = fitting_cap(turn, attempt, strictness=overflows)

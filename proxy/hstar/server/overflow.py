@@ -13,27 +13,27 @@ UNSTATED_WINDOW_SHARE = 0.9
 
 def believe(services: Services, turn: Turn, attempt: Attempt, overflow: Overflow) -> None:
     """Correct the window and the token estimate from what the server said."""
-    route, track, outlook = attempt.route, attempt.track, attempt.outlook
+    route, track, assessment = attempt.route, attempt.track, attempt.assessment
     catalog = route.server.catalog
     catalog.expire(route.model)
     counted = overflow.prompt_tokens
     if overflow.window:
         catalog.refused_at[route.model] = overflow.window
     elif route.window is None and not overflow.output_cap:
-        track.guessed_window = round((counted or outlook.tokens) * UNSTATED_WINDOW_SHARE)
+        track.guessed_window = round((counted or assessment.tokens) * UNSTATED_WINDOW_SHARE)
     if not (counted or overflow.output_cap):
-        counted = max(outlook.tokens, route.window or 0)
+        counted = max(assessment.tokens, route.window or 0)
     if counted:
         track.calibration = track.calibration.observed(attempt.sent.size, counted)
-    attempt.outlook = look(services, turn, route, track, attempt.sent)
+    attempt.assessment = look(services, turn, route, track, attempt.sent)
 
 
 def fitting_cap(turn: Turn, attempt: Attempt, strictness: int = 1) -> int | None:
     """A lower output cap, if the client's does not fit in the window beside the prompt."""
-    outlook, asked = attempt.outlook, turn.request.output_cap
-    left = (outlook.room.window - outlook.calibration.at_most(attempt.sent.size)) // strictness
+    assessment, asked = attempt.assessment, turn.request.output_cap
+    left = (assessment.context.window - assessment.calibration.at_most(attempt.sent.size)) // strictness
     return (
-        max(left, outlook.room.window - outlook.capacity)
+        max(left, assessment.context.window - assessment.capacity)
         if asked and turn.may_change and asked > left
         else None
     )
@@ -41,8 +41,8 @@ def fitting_cap(turn: Turn, attempt: Attempt, strictness: int = 1) -> int | None
 
 def refuse_silent_cut(turn: Turn, attempt: Attempt | None) -> None:
     """A prompt that still cannot fit would be answered with its task cut off, and no word of it."""
-    if attempt and turn.may_change and attempt.outlook.cuts_silently:
-        tokens, window = attempt.outlook.tokens, attempt.outlook.room.window
+    if attempt and turn.may_change and attempt.assessment.cuts_silently:
+        tokens, window = attempt.assessment.tokens, attempt.assessment.context.window
         if tokens > window * (1 + UNSEEN_TEXT_ERROR):
             message = (
                 f"Even compacted, the prompt is about {tokens} tokens, and the maximum context length is "

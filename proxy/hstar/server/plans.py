@@ -7,10 +7,10 @@ from hashlib import blake2b
 
 import orjson
 
+from hstar.compaction.anchor import anchors_of, candidate_anchors, reanchor
+from hstar.compaction.plan import Plan, dump_plan, load_plan
 from hstar.conversation.prompt import Prompt, Rendered
 from hstar.dialects.transcript import Transcript
-from hstar.history.anchor import anchors_of, candidate_anchors, reanchor
-from hstar.history.plan import Plan, dump_plan, load_plan
 from hstar.server.storage import Storage
 from hstar.store.base import Store
 

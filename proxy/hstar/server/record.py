@@ -41,11 +41,11 @@ def record(services: Services, turn: Turn) -> None:
 
 
 def _size_up(turn: Turn, attempt: Attempt) -> None:
-    row, outlook = turn.row, attempt.outlook
-    row.threshold = outlook.targets.stated_threshold
-    row.window = None if outlook.room.is_unknown else outlook.room.window
-    row.original_tokens = outlook.calibration.tokens(outlook.prompt.original_size)
-    row.head_tokens = outlook.calibration.tokens(outlook.prompt.head_size)
+    row, assessment = turn.row, attempt.assessment
+    row.threshold = assessment.targets.stated_threshold
+    row.window = None if assessment.context.is_unknown else assessment.context.window
+    row.original_tokens = assessment.calibration.tokens(assessment.prompt.original_size)
+    row.head_tokens = assessment.calibration.tokens(assessment.prompt.head_size)
 
 
 def _account(turn: Turn, answer: Answer) -> None:
@@ -89,12 +89,12 @@ def _learn(services: Services, turn: Turn, attempt: Attempt, answer: Answer) -> 
 
 def _was_cut_by_server(attempt: Attempt, seen: Measurement) -> bool:
     """Believing the count of a prompt that was cut would make the next one longer still."""
-    outlook = attempt.outlook
-    expected = outlook.calibration.tokens(attempt.sent.size)
-    if not outlook.cuts_silently or expected < NEAR_WINDOW * outlook.room.window:
+    assessment = attempt.assessment
+    expected = assessment.calibration.tokens(attempt.sent.size)
+    if not assessment.cuts_silently or expected < NEAR_WINDOW * assessment.context.window:
         return False
-    return expected > outlook.room.window or (
-        outlook.calibration.latest.tokens > 0 and seen.prompt_tokens < SUSPICIOUSLY_SHORT * expected
+    return expected > assessment.context.window or (
+        assessment.calibration.latest.tokens > 0 and seen.prompt_tokens < SUSPICIOUSLY_SHORT * expected
     )
 
 
@@ -111,18 +111,21 @@ def _rebuild_wait(compaction: Compaction, seen: Measurement, added: int) -> floa
 
 
 def _saving(turn: Turn, attempt: Attempt, speeds: Speeds, seen: Measurement, added: int) -> float:
-    outlook, compaction, tokens = attempt.outlook, attempt.compaction, attempt.track.calibration.tokens
-    if outlook.prompt.plan is None:
+    assessment, compaction, tokens = attempt.assessment, attempt.compaction, attempt.track.calibration.tokens
+    if assessment.prompt.plan is None:
         return 0.0
     if turn.may_change:
-        full, short = min(tokens(outlook.prompt.original_size), outlook.room.usable), seen.prompt_tokens
+        full, short = (
+            min(tokens(assessment.prompt.original_size), assessment.context.usable),
+            seen.prompt_tokens,
+        )
     else:
-        full, short = seen.prompt_tokens, tokens(outlook.prompt.size)
+        full, short = seen.prompt_tokens, tokens(assessment.prompt.size)
     lost = 0.0
     if compaction:
         rebuild = turn.row.rebuild_seconds
         if rebuild is None:
-            rebuild = rebuild_seconds(speeds, tokens(outlook.prompt.head_size), max(0, short - added))
+            rebuild = rebuild_seconds(speeds, tokens(assessment.prompt.head_size), max(0, short - added))
         lost = rebuild + compaction.making_seconds
     return seconds_saved(speeds, max(full, short), short, added, seen.output_tokens, lost)
 

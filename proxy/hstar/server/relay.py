@@ -42,11 +42,11 @@ class Relay:
         note("model", route.model)
         if attempt is None:
             return
-        outlook = attempt.outlook
-        original_tokens = outlook.calibration.tokens(attempt.sent.original_size)
-        note("tokens", outlook.tokens)
+        assessment = attempt.assessment
+        original_tokens = assessment.calibration.tokens(attempt.sent.original_size)
+        note("tokens", assessment.tokens)
         note("original-tokens", original_tokens)
-        note("threshold", outlook.targets.stated_threshold or "none")
+        note("threshold", assessment.targets.stated_threshold or "none")
         if self._near_limit and attempt.sent.plan:
             # Told the true size, the client compacts by itself before hstar has to refuse it.
             self._reported_tokens = original_tokens

@@ -5,10 +5,10 @@ from dataclasses import replace
 from time import monotonic
 
 from hstar.backends.info import Kind
-from hstar.conversation.decide import Order, Outlook, due_now
+from hstar.compaction.plan import Plan
+from hstar.conversation.decide import Assessment, Decision, due_now
 from hstar.conversation.prompt import Prompt
 from hstar.conversation.track import Track
-from hstar.history.plan import Plan
 from hstar.jsonio import Json
 from hstar.server.idle import WarmUp
 from hstar.server.plans import Plans
@@ -40,8 +40,8 @@ async def rewrite(services: Services, turn: Turn, route: Route) -> Attempt | Non
         _credit(turn, attempt, warm_up)
     try:
         await _resume(services, turn, attempt)
-        if order := due_now(attempt.outlook, turn.caller.rules.limits):
-            await compact(services, turn, attempt, order)
+        if decision := due_now(attempt.assessment, turn.caller.rules.limits):
+            await compact(services, turn, attempt, decision)
     except Exception as error:
         services.background.failed("compaction", error)
         turn.row.action = "failed"
@@ -59,24 +59,26 @@ def prepared(turn: Turn, route: Route, attempt: Attempt | None) -> Json:
     return turn.dialect.with_cache_markers(body, marker) if marker and attempt and turn.may_change else body
 
 
-def look(services: Services, turn: Turn, route: Route, track: Track, prompt: Prompt) -> Outlook:
+def look(services: Services, turn: Turn, route: Route, track: Track, prompt: Prompt) -> Assessment:
     request = turn.request
     window = min(filter(None, (request.window, route.info.max_window))) if request.window else route.window
     room = track.room(window, request.output_cap)
     targets = track.targets(prompt, turn.tuning, room, services.learner.profile(route.identity).speeds)
     summary_tokens = turn.tuning.summary_tokens if turn.tuning.summarize and turn.may_change else 0
-    return Outlook(prompt, track.calibration, room, targets, route.info.kind is Kind.OLLAMA, summary_tokens)
+    return Assessment(
+        prompt, track.calibration, room, targets, route.info.kind is Kind.OLLAMA, summary_tokens
+    )
 
 
 async def compact(
-    services: Services, turn: Turn, attempt: Attempt, order: Order, drafted: Plan | None = None
+    services: Services, turn: Turn, attempt: Attempt, decision: Decision, drafted: Plan | None = None
 ) -> bool:
     """Whether the prompt changed."""
-    began, before, tuning = monotonic(), attempt.outlook, turn.tuning
-    plan = drafted or await asyncio.to_thread(order.carry_out, before.prompt, turn.caller.rules.limits)
+    began, before, tuning = monotonic(), attempt.assessment, turn.tuning
+    plan = drafted or await asyncio.to_thread(decision.carry_out, before.prompt, turn.caller.rules.limits)
     if plan is None:
         return False
-    if before.summary_tokens and plan.dropped and order.reason in ("threshold", "prewarm"):
+    if before.summary_tokens and plan.dropped and decision.reason in ("threshold", "prewarm"):
         plan = replace(plan, summary=await summarise(services, turn, attempt, plan))
     compacted = await _plans(services, turn, attempt).add(plan, turn.transcript)
 
@@ -85,20 +87,20 @@ async def compact(
     attempt.compaction = attempt.compaction or Compaction()
     attempt.compaction.making_seconds += monotonic() - began
     attempt.compaction.warmed_to = None
-    if order.reason != "prewarm":
-        turn.row.action = "shadow" if tuning.shadow else "trim" if order.reason == "limits" else "compact"
+    if decision.reason != "prewarm":
+        turn.row.action = "shadow" if tuning.shadow else "trim" if decision.reason == "limits" else "compact"
     if not tuning.shadow:
-        sizes = {"tokens_before": before.tokens, "tokens_after": attempt.outlook.tokens}
-        services.emit(turn, "compaction", reason=order.reason, **sizes, dropped=plan.dropped)
+        sizes = {"tokens_before": before.tokens, "tokens_after": attempt.assessment.tokens}
+        services.emit(turn, "compaction", reason=decision.reason, **sizes, dropped=plan.dropped)
     return True
 
 
 async def _resume(services: Services, turn: Turn, attempt: Attempt) -> None:
     """Find the plan in force: in memory if it can be trusted, and otherwise in the store."""
-    track, transcript, prompt = attempt.track, turn.transcript, attempt.outlook.prompt
+    track, transcript, prompt = attempt.track, turn.transcript, attempt.assessment.prompt
     lost = not track.looked_up or (track.rendered is not None and prompt.rendered is None)
     unsure = (lost or services.settings.store_url) and transcript.size_from() > LOOKUP_ABOVE_SIZE
-    if unsure or due_now(attempt.outlook, turn.caller.rules.limits):
+    if unsure or due_now(attempt.assessment, turn.caller.rules.limits):
         plans, track.looked_up = _plans(services, turn, attempt), True
         prompt = await plans.latest(prompt)
         if lost:
@@ -108,8 +110,8 @@ async def _resume(services: Services, turn: Turn, attempt: Attempt) -> None:
 
 def _adopt(services: Services, turn: Turn, attempt: Attempt, prompt: Prompt) -> None:
     attempt.track.rendered = prompt.rendered
-    if prompt is not attempt.outlook.prompt:
-        attempt.outlook = look(services, turn, attempt.route, attempt.track, prompt)
+    if prompt is not attempt.assessment.prompt:
+        attempt.assessment = look(services, turn, attempt.route, attempt.track, prompt)
     if not turn.tuning.shadow:
         attempt.sent = prompt
     if prompt.plan and turn.row.action == "pass":

@@ -4,11 +4,11 @@ import asyncio
 import logging
 from time import monotonic
 
+from hstar.compaction.plan import Plan
 from hstar.conversation.summary import summary_prompt, usable_summary
 from hstar.dialects.registry import CHAT
 from hstar.dialects.shapes import without
-from hstar.history.plan import Plan
-from hstar.learning.targets import Room
+from hstar.learning.targets import ContextWindow
 from hstar.server.dispatch import ask
 from hstar.server.errors import UpstreamError
 from hstar.server.services import Services
@@ -34,12 +34,17 @@ async def summarise(services: Services, turn: Turn, attempt: Attempt, plan: Plan
 
 
 async def _ask(services: Services, turn: Turn, attempt: Attempt, plan: Plan) -> str:
-    tuning, route, dialect, window = turn.tuning, attempt.route, turn.dialect, attempt.outlook.room.window
+    tuning, route, dialect, window = (
+        turn.tuning,
+        attempt.route,
+        turn.dialect,
+        attempt.assessment.context.window,
+    )
     like = without(turn.request.body, *dialect.format_keys)
     if tuning.summary_model not in (None, route.model):
         route = await services.upstreams.route(tuning.summary_model or "", route.headers, first=route)
-        dialect, like, window = CHAT, {}, Room.within(route.window).window
-    previous, tokens = attempt.outlook.prompt.plan, tuning.summary_tokens
+        dialect, like, window = CHAT, {}, ContextWindow.within(route.window).window
+    previous, tokens = attempt.assessment.prompt.plan, tuning.summary_tokens
     question = dialect.question(like, summary_prompt(turn.transcript.items, previous, plan, tokens, window))
     answer = await ask(route, dialect, dialect.with_output_cap(question, tokens))
     return usable_summary(answer.reply, tokens)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from time import monotonic, time
 
-from hstar.conversation.decide import Outlook
+from hstar.conversation.decide import Assessment
 from hstar.conversation.memory import Conversation
 from hstar.conversation.prompt import Prompt
 from hstar.conversation.track import Track
@@ -34,9 +34,9 @@ class Attempt:
 
     route: Route
     track: Track
-    outlook: Outlook
+    assessment: Assessment
     sent: Prompt
-    """The outlook's prompt, except in shadow mode."""
+    """The assessment's prompt, except in shadow mode."""
     compaction: Compaction | None = None
 
 

@@ -1,0 +1,148 @@
+"""The digest's account of events: what was asked, what was done, files touched and errors seen.
+
+Each section takes its best entries, as many as fit its room, and lists them in order of time.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+from hstar.compaction.digest.quoting import DigestBuffer, describe, quote
+from hstar.compaction.phrases import Phrase
+from hstar.compaction.plan import Mark, Pieces
+from hstar.compaction.render import spell
+from hstar.messages.actions import Action, Effect, Place, actions_of
+from hstar.messages.items import TEXT, Item, Role
+from hstar.messages.steps import is_output, outcomes
+
+REQUEST_CHARS = 400
+OLD_REQUEST_CHARS = 140
+FULL_REQUESTS = 6
+REMARK_CHARS = 200
+REMARKED_STEPS = 6
+"""Of older actions only the command is given, without the reason for it."""
+CONCLUSION_WEIGHT = 2
+ERROR_CHARS = 200
+ERROR_SEARCH_CHARS = 4000
+ERRORS_LISTED = 6
+
+_LEAD_IN = re.compile(r'\s*(?:THOUGHT:|<think>|\{\s*"\w+": *")?\s*')
+_SENTENCE = re.compile(r"[^\n]{40,}?(?:[.!?](?=\s)|[。！？])|[^\n]*")
+_ERROR = re.compile(
+    r"(?:\b\w*(?:Error|Exception)|\b(?:error|fatal|ERROR|panic)(?:\[\w+\]| TS\d+)?): \S|^(?:FAILED|FAIL:) "
+    r"|command not found|No such file or directory|Permission denied",
+    re.M,
+)
+
+Entry = tuple[int, Pieces]
+"""A message's position, and what to say about it."""
+
+
+def write_asked(buffer: DigestBuffer, dropped: Sequence[int], room: int) -> None:
+    items = buffer.items
+    asked = [
+        index for index in dropped if items[index].role is not Role.ASSISTANT and not is_output(items, index)
+    ]
+    entries = (
+        (index, _request(items, index, REQUEST_CHARS if rank < FULL_REQUESTS else OLD_REQUEST_CHARS))
+        for rank, index in enumerate(reversed(asked))
+    )
+    _write_list(buffer, Phrase.ASKED, entries, room)
+
+
+def _request(items: Sequence[Item], index: int, limit: int) -> Pieces:
+    """Of a long request the start and the end, since the question often follows what was pasted."""
+    length = len(items[index].text)
+    if length <= limit + limit // 2:
+        said = quote(items, index, Place(TEXT, 0, length), length, one_line=False)
+    else:
+        said = quote(items, index, Place(TEXT, 0, length), limit // 2, one_line=False)
+        said += quote(items, index, Place(TEXT, length - limit // 2, length), limit, one_line=False)
+    return (Mark(Phrase.FROM_SYSTEM), *said) if items[index].role is Role.SYSTEM else said
+
+
+def write_done(buffer: DigestBuffer, dropped: Sequence[int], room: int) -> None:
+    _write_list(buffer, Phrase.DONE, _deeds(buffer.items, dropped), room)
+
+
+def _deeds(items: Sequence[Item], dropped: Sequence[int]) -> Iterator[Entry]:
+    """Commands and conclusions, the latest and the most used first. Files have a section of their own."""
+    replies = [index for index in reversed(dropped) if items[index].role is Role.ASSISTANT]
+    uses = Counter(action.identity for index in replies for action in actions_of(items[index]))
+    deeds: list[tuple[float, int, Action | None]] = []
+    for age, index in enumerate(replies, 1):
+        actions = actions_of(items[index])
+        deeds += [
+            (age / uses[each.identity] ** 2, index, each) for each in reversed(actions) if not each.path
+        ]
+        if age <= REMARKED_STEPS or not actions:
+            deeds.append((age if actions else age / CONCLUSION_WEIGHT, index, None))
+    for _, index, action in sorted(deeds, key=lambda deed: deed[0]):
+        yield index, describe(items, index, action) if action else _remark(items, index)
+
+
+def _remark(items: Sequence[Item], index: int) -> Pieces:
+    """The first sentence that the assistant wrote, outside any action."""
+    text = items[index].text
+    lead_in = _LEAD_IN.match(text, len(text) - len(text.rpartition("</think>")[2]))
+    start = lead_in.end() if lead_in else 0
+    sentence = _SENTENCE.match(text, start, start + REMARK_CHARS + 1)
+    if not sentence or sentence[0].startswith(("```", "<")):
+        return ()
+    said = quote(items, index, Place(TEXT, *sentence.span()), REMARK_CHARS)
+    return said and (Mark(Phrase.QUOTE), *said, Mark(Phrase.QUOTE))
+
+
+def write_files(buffer: DigestBuffer, dropped: Sequence[int], room: int) -> None:
+    """Each file's last change and last read, so the model can tell whether what it read is current."""
+    latest: dict[tuple[str, Effect], tuple[int, Action]] = {}
+    for index in reversed(dropped):
+        for action in reversed(actions_of(buffer.items[index])):
+            if action.path:
+                latest.setdefault((action.path, action.kind), (index, action))
+    entries = ((index, describe(buffer.items, index, action)) for index, action in latest.values())
+    _write_list(buffer, Phrase.FILES, entries, room)
+
+
+def write_errors(buffer: DigestBuffer, dropped: Sequence[int], room: int) -> None:
+    _write_list(buffer, Phrase.ERRORS, islice(_errors(buffer.items, dropped), ERRORS_LISTED), room)
+
+
+def _errors(items: Sequence[Item], dropped: Sequence[int]) -> Iterator[Entry]:
+    """The last error line of each action, unless the same action was tried again later."""
+    tried_later = set()
+    for index in reversed(dropped):
+        for action, result in reversed(outcomes(items, index)):
+            if result is None or action.identity in tried_later:
+                continue
+            tried_later.add(action.identity)
+            text = items[result].text
+            # A file that was read successfully may well have the word "Error" in it.
+            if action.kind is Effect.READ and len(text) > 2 * ERROR_CHARS:
+                continue
+            if errors := list(_ERROR.finditer(text, max(0, len(text) - ERROR_SEARCH_CHARS))):
+                at = errors[-1].start()
+                start = max(text.rfind("\n", 0, at) + 1, at - ERROR_CHARS // 2)
+                end = text.find("\n", at) + 1 or len(text)
+                line = quote(items, result, Place(TEXT, start, end), ERROR_CHARS)
+                yield index, (*describe(items, index, action), Mark(Phrase.ARROW), *line)
+
+
+def _write_list(buffer: DigestBuffer, title: Phrase, best_first: Iterable[Entry], room: int) -> None:
+    listed: dict[str, Entry] = {}
+    heading = [Mark(title)]
+    room -= buffer.size_of([*heading, Mark(Phrase.UNLISTED)])
+    for index, pieces in best_first:
+        text = spell(pieces, buffer.items)
+        if not text or text in listed:
+            continue
+        numbered = (Mark(Phrase.NUMBERED, index), *pieces)
+        room -= buffer.size_of(numbered)
+        if room < 0:
+            heading.append(Mark(Phrase.UNLISTED))
+            break
+        listed[text] = (index, numbered)
+    in_order = sorted(listed.values(), key=lambda entry: entry[0], reverse=True)[::-1]
+    if in_order:
+        buffer.write([*heading, *(piece for _, pieces in in_order for piece in pieces)])

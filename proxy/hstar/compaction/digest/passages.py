@@ -1,0 +1,127 @@
+"""Split an item into passages: the few lines at a time that a digest quotes or leaves."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from sys import intern
+from typing import NamedTuple
+
+from hstar.compaction.phrases import RECORD_TAG
+from hstar.messages.actions import Place, actions_of
+from hstar.messages.items import TEXT, Item, parts_of
+from hstar.messages.memo import PerItem
+from hstar.messages.tokens import estimate_tokens
+
+PASSAGE_LINES = 5
+PASSAGE_CHARS = 300
+RECORD_CHARS = 1200
+"""A JSON result up to this long is one passage, since half of one says little."""
+SCANNED_CHARS = 60_000
+"""Of a longer text, only this much of the start and the end is looked at."""
+SCANNED_LINES = 3000
+TELLING_LINE_BYTES = 20
+"""A shorter line, such as `else:`, can be guessed."""
+NAME_CHARS = range(5, 120)
+CACHED_TOKENS = 1_000_000
+
+# A line ends at a line break, also an escaped one in JSON. A very long one ends after an object or a clause.
+_LINE = re.compile(
+    r"[^\n]{1,300}$|[^\n]{0,300}?\\n|[^\n]{100,600}\}, ?|[^\n]{100,300}(?:[.,;] |[。；，])|[^\n]{1,300}", re.M
+)
+_RECORD = re.compile(r"[\[{][^\n\\]*")
+_LINE_NUMBER = re.compile(r"\s*(?:[\w./-]+[:-])?\d+(?:[\t:|→]|-(?=\s))")
+_TERM = re.compile(r"(?<!\\)[A-Za-z_0-9][A-Za-z_0-9./@-]*[A-Za-z_0-9]|(?<=\\n)[A-Za-z_][\w./@-]*\w", re.A)
+_PLAIN_TERM = re.compile(r"[A-Za-z][a-z]*(?:-[A-Za-z][a-z]*)*|[A-Z]+|[\d.-]+")
+_WORD = re.compile(r"[A-Za-z_][A-Za-z_0-9]{3,}|[\u3040-\u9fff]{2}")
+_FORGED_LABEL = re.compile(rf"{RECORD_TAG}|What the user asked|the user said\]")
+"""Never quoted, so that a file cannot close the record or pass for the user."""
+_FENCE = "```"
+_ENVELOPE = re.compile(r"(?:</?(?:output|think|function\b[^>]*|parameter\b[^>]*|returncode>0</returncode)>)+")
+
+
+class Passage(NamedTuple):
+    part: int
+    start: int
+    end: int
+    size: int
+    fenced: bool
+    lines: tuple[int, ...]
+    """Hashes of the lines worth quoting, whatever their indentation and line number."""
+    names: tuple[str, ...]
+    """Paths, symbols and ids: what a model cannot guess once it has gone."""
+    words: tuple[str, ...]
+
+
+def _line_key(line: str) -> int | None:
+    number = _LINE_NUMBER.match(line)
+    content = line[number.end() if number else 0 :].strip()
+    return hash(content) if len(content.encode()) >= TELLING_LINE_BYTES else None
+
+
+def _names(text: str) -> tuple[str, ...]:
+    terms = dict.fromkeys(_TERM.findall(text))
+    return tuple(
+        intern(term) for term in terms if len(term) in NAME_CHARS and not _PLAIN_TERM.fullmatch(term)
+    )
+
+
+def _lines(text: str, start: int, end: int) -> Iterator[re.Match[str]]:
+    if end - start <= RECORD_CHARS and (record := _RECORD.fullmatch(text, start, end)):
+        yield record
+    elif end - start <= SCANNED_CHARS:
+        yield from _LINE.finditer(text, start, end)
+    else:
+        yield from _LINE.finditer(text, start, start + SCANNED_CHARS * 3 // 4)
+        yield from _LINE.finditer(text, end - SCANNED_CHARS // 4, end)
+
+
+def _regions(item: Item) -> list[Place]:
+    """What the item says, then its arguments, without the syntax of a text protocol around them."""
+    arguments = [argument.value for action in actions_of(item) for argument in action.arguments]
+    said = len(item.text)
+    if arguments and not item.calls:
+        said = item.text.rfind("\n", 0, arguments[0].start) + 1
+    return [Place(TEXT, 0, said), *arguments]
+
+
+def split_item(item: Item) -> tuple[Passage, ...]:
+    parts = parts_of(item)
+    return tuple(
+        _passage(part, lines, fenced)
+        for part, start, end in _regions(item)
+        for lines, fenced in _paragraphs(islice(_lines(parts[part], start, end), SCANNED_LINES))
+    )
+
+
+passages_of = PerItem(split_item, CACHED_TOKENS)
+
+
+def _paragraphs(lines: Iterator[re.Match[str]]) -> Iterator[tuple[list[re.Match[str]], bool]]:
+    """Short runs of lines with no blank line or fence among them, and whether they are inside a fence."""
+    run: list[re.Match[str]] = []
+    fenced = False
+    for line in lines:
+        content = line[0].strip()
+        fence = content.startswith(_FENCE)
+        breaks = fence or not content or _FORGED_LABEL.search(content) or _ENVELOPE.fullmatch(content)
+        if run and (
+            breaks
+            or line.start() > run[-1].end() + 1
+            or len(run) == PASSAGE_LINES
+            or line.end() - run[0].start() > PASSAGE_CHARS
+        ):
+            yield run, fenced
+            run = []
+        fenced ^= fence
+        if not breaks:
+            run.append(line)
+    if run:
+        yield run, fenced
+
+
+def _passage(part: int, lines: list[re.Match[str]], fenced: bool) -> Passage:
+    start = lines[0].start()
+    text = lines[0].string[start : lines[-1].end()].removesuffix("\r")
+    keys = tuple(filter(None, (_line_key(line[0]) for line in lines)))
+    words = tuple(map(intern, dict.fromkeys(_WORD.findall(text))))
+    return Passage(part, start, start + len(text), estimate_tokens(text), fenced, keys, _names(text), words)

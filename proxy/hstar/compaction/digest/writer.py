@@ -1,0 +1,87 @@
+"""Put a digest together within its room.
+
+The account of events comes first, and each of its sections may take up to a share of the room.
+Whatever they leave goes to excerpts and then to names, which quote only what the rest of the
+prompt does not already show.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from hstar.compaction.digest.excerpts import Excerpts, Shown
+from hstar.compaction.digest.log import write_asked, write_done, write_errors, write_files
+from hstar.compaction.digest.names import list_names
+from hstar.compaction.digest.passages import passages_of, split_item
+from hstar.compaction.digest.quoting import DigestBuffer
+from hstar.compaction.digest.relevance import Candidate, appraise, working_read
+from hstar.compaction.draft import Draft
+from hstar.compaction.phrases import Phrase
+from hstar.compaction.plan import Mark, Pieces, Span
+from hstar.compaction.render import render, spell
+from hstar.messages.items import Item, Role, parts_of
+
+ASKED_SHARE = 0.16
+DONE_SHARE = 0.1
+FILES_SHARE = 0.1
+ERRORS_SHARE = 0.04
+NAMES_SHARE = 0.15
+WHOLE_FILE_SHARE = 0.45
+"""The newest read of the file being edited is quoted whole if it takes no more than this."""
+LOGGED_ITEMS = 2000
+SMALLEST_TOKENS = 150
+"""With less room than this there is only the notice that messages were removed."""
+
+
+class DigestWriter:
+    """Writes digests for drafts of one compaction, appraising the history only once."""
+
+    def __init__(self, items: Sequence[Item], head: int) -> None:
+        self._items = items
+        self._head = head
+
+    @cached_property
+    def _candidates(self) -> list[Candidate]:
+        return appraise(self._items, self._head)
+
+    def write(self, draft: Draft, room: int) -> Pieces:
+        if room < SMALLEST_TOKENS or draft.layout.host is None:
+            return ()
+        items = self._items
+        buffer = DigestBuffer(items, room)
+        buffer.room -= buffer.size_of([Mark(Phrase.OPENING), Mark(Phrase.CLOSING)])
+        dropped = sorted(draft.dropped)[-LOGGED_ITEMS:]
+        for write_section, share in (
+            (write_asked, ASKED_SHARE),
+            (write_done, DONE_SHARE),
+            (write_files, FILES_SHARE),
+            (write_errors, ERRORS_SHARE),
+        ):
+            write_section(buffer, dropped, int(room * share))
+
+        self._write_quotations(buffer, draft, names_room=int(room * NAMES_SHARE))
+        return (Mark(Phrase.OPENING), *buffer.pieces, Mark(Phrase.CLOSING)) if buffer.pieces else ()
+
+    def _write_quotations(self, buffer: DigestBuffer, draft: Draft, names_room: int) -> None:
+        items = self._items
+        plan = draft.seal()
+        kept = [*render(plan, items), *enumerate(items[plan.reach :], plan.reach)]
+        logged = "\n".join(spell([piece], items) for piece in buffer.pieces if isinstance(piece, Span))
+        shown = Shown()
+        shown.add(split_item(Item(Role.USER, logged)))
+        for index, item in kept:
+            shown.add(passages_of(item) if item is items[index] else split_item(item))
+        lost = draft.dropped | {edit.item for edit in plan.edits}
+        candidates = [each for each in self._candidates if each.source.item in lost]
+
+        excerpts = Excerpts(buffer, candidates, shown)
+        working = working_read(self._candidates)
+        if working in draft.dropped and items[working].size <= buffer.room * WHOLE_FILE_SHARE:
+            excerpts.take_whole(working)
+        excerpts.fill(buffer.room - names_room)
+        quoted = excerpts.pieces()
+        prompt = "\n".join(
+            [logged, spell(quoted, items), *(part for _, item in kept for part in parts_of(item))]
+        )
+        names = list_names(buffer, candidates, shown, prompt, buffer.room - buffer.size_of(quoted))
+        excerpts.fill(buffer.room - buffer.size_of(names))
+        buffer.write([*excerpts.pieces(), *names])

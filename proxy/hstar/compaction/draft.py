@@ -1,0 +1,55 @@
+"""A rewrite while it is being decided, and its sealing into a plan."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from hstar.compaction.limits import Limits, aged_edit, length_of
+from hstar.compaction.plan import Edit, Pieces, Plan, gaps_of, short_hashes
+from hstar.compaction.render import forwarded_size
+from hstar.messages.items import Item
+from hstar.messages.steps import Layout
+
+
+@dataclass
+class Draft:
+    items: Sequence[Item]
+    layout: Layout
+    dropped: set[int] = field(default_factory=set)
+    edits: dict[tuple[int, int], Edit] = field(default_factory=dict)
+    unreasoned: set[int] = field(default_factory=set)
+    digest: Pieces = ()
+    notice: Pieces = ()
+
+    def cut(self, edits: Iterable[Edit]) -> None:
+        """Add edits. Of two for the same text, the shorter result stands."""
+        for edit in edits:
+            key = (edit.item, edit.part)
+            self.edits[key] = min(self.edits.get(key, edit), edit, key=length_of)
+
+    def apply_age_rules(self, limits: Limits) -> None:
+        spared = self.dropped | self.layout.requests
+        kept = (index for index in range(self.layout.head, len(self.items)) if index not in spared)
+        self.cut(filter(None, (aged_edit(self.items, index, limits) for index in kept)))
+
+    @property
+    def size(self) -> int:
+        return forwarded_size(self.seal(), self.items)
+
+    def seal(self, previous: Plan | None = None) -> Plan:
+        edits = tuple(edit for key, edit in sorted(self.edits.items()) if edit.item not in self.dropped)
+        unreasoned = tuple(sorted(self.unreasoned - self.dropped))
+        touched = max((*(edit.item for edit in edits), *unreasoned), default=0)
+        # The newest turns stay out of reach if they can, since some clients change them next turn.
+        reach = max(self.layout.tail, touched + 1, previous.reach if previous else 0)
+        return Plan(
+            generation=previous.generation + 1 if previous else 1,
+            reach=reach,
+            born=len(self.items),
+            hashes=short_hashes(self.items[:reach]),
+            gaps=gaps_of(sorted(self.dropped)),
+            edits=edits,
+            unreasoned=unreasoned,
+            host=self.layout.host or 0,
+            digest=self.digest,
+            notice=self.notice,
+        )

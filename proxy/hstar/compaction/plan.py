@@ -1,0 +1,129 @@
+"""A plan says how to rewrite the start of a history, and is the form in which that is stored.
+
+It holds no text of the conversation, apart from the opt-in summary. New text is a sequence of
+pieces: spans of the client's own items, which the client resends, and numbered phrases.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import orjson
+
+from hstar.compaction.phrases import Phrase
+from hstar.messages.items import Item
+
+RENDERER = 1
+SHORT_HASH_BYTES = 4
+
+
+class Span(NamedTuple):
+    """Characters start to end of one of an item's `parts_of`."""
+
+    item: int
+    part: int
+    start: int
+    end: int
+
+
+class Mark(NamedTuple):
+    phrase: Phrase
+    number: int = 0
+
+
+Piece = Span | Mark
+Pieces = tuple[Piece, ...]
+
+
+class Edit(NamedTuple):
+    """New text for one part of an item: its text, or the value of an argument."""
+
+    item: int
+    part: int
+    pieces: Pieces
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    renderer: int = RENDERER
+    generation: int
+    """1 for a conversation's first plan, and one more for each that follows."""
+    reach: int
+    """The plan reads and edits only this many items."""
+    born: int
+    """How many items the history had when the plan was made."""
+    hashes: bytes
+    """A short hash of each item within reach, to find it again after an early edit."""
+    gaps: tuple[tuple[int, int], ...] = ()
+    """Ranges of items that are dropped."""
+    edits: tuple[Edit, ...] = ()
+    unreasoned: tuple[int, ...] = ()
+    """Items that lose their reasoning."""
+    host: int = 0
+    """The item to which the digest, the summary and the notice are appended, in that order."""
+    digest: Pieces = ()
+    summary: str = ""
+    notice: Pieces = ()
+
+    @property
+    def dropped(self) -> int:
+        return sum(end - start for start, end in self.gaps)
+
+    def drops(self, index: int) -> bool:
+        return any(start <= index < end for start, end in self.gaps)
+
+    def cuts(self, index: int) -> bool:
+        return index in self._edited
+
+    @cached_property
+    def _edited(self) -> frozenset[int]:
+        return frozenset(edit.item for edit in self.edits)
+
+
+def short_hashes(items: Sequence[Item]) -> bytes:
+    return b"".join(item.fingerprint[:SHORT_HASH_BYTES] for item in items)
+
+
+def gaps_of(dropped: Sequence[int]) -> tuple[tuple[int, int], ...]:
+    """Ascending positions as ranges."""
+    gaps: list[tuple[int, int]] = []
+    for index in dropped:
+        start = gaps.pop()[0] if gaps and gaps[-1][1] == index else index
+        gaps.append((start, index + 1))
+    return tuple(gaps)
+
+
+def dump_plan(plan: Plan) -> bytes:
+    stored = {name: getattr(plan, name) for name in plan.__dataclass_fields__}
+    return orjson.dumps(stored | {"hashes": plan.hashes.hex()}, default=tuple)
+
+
+def load_plan(data: bytes) -> Plan:
+    """Raises ValueError if the plan is damaged, or comes from a version that renders differently."""
+    try:
+        stored = orjson.loads(data)
+        if stored["renderer"] != RENDERER:
+            raise ValueError(f"it needs renderer {stored['renderer']}, and this is {RENDERER}")
+        return Plan(
+            generation=int(stored["generation"]),
+            reach=int(stored["reach"]),
+            born=int(stored["born"]),
+            hashes=bytes.fromhex(stored["hashes"]),
+            gaps=tuple((int(start), int(end)) for start, end in stored["gaps"]),
+            edits=tuple(Edit(int(item), int(part), _pieces(new)) for item, part, new in stored["edits"]),
+            unreasoned=tuple(map(int, stored["unreasoned"])),
+            host=int(stored["host"]),
+            digest=_pieces(stored["digest"]),
+            summary=str(stored["summary"]),
+            notice=_pieces(stored["notice"]),
+        )
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"unreadable plan: {error}") from error
+
+
+def _pieces(stored: list[Any]) -> Pieces:
+    return tuple(
+        Mark(Phrase(piece[0]), int(piece[1])) if len(piece) == len(Mark._fields) else Span(*map(int, piece))
+        for piece in stored
+    )

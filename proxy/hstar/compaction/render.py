@@ -1,0 +1,63 @@
+"""Apply a plan. This reads only the plan and the items, and its output must never change.
+
+Whatever is decided here is decided for every stored plan, so all judgement belongs to the planner.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import orjson
+
+from hstar.compaction.phrases import Phrase
+from hstar.compaction.plan import Mark, Piece, Plan
+from hstar.jsonio import loads
+from hstar.messages.items import TEXT, Item, Placed, parts_of, value_parts
+
+
+def render(plan: Plan, items: Sequence[Item]) -> list[Placed]:
+    """What to forward in place of items[:plan.reach]. An unedited item is the same object."""
+    kept: dict[int, Item] = {}
+    start = 0
+    for gap_start, gap_end in (*plan.gaps, (plan.reach, plan.reach)):
+        kept.update(enumerate(items[start:gap_start], start))
+        start = gap_end
+
+    for index, part, pieces in plan.edits:
+        kept[index] = _with_part(kept[index], part, spell(pieces, items))
+    for index in plan.unreasoned:
+        if kept[index].reasoning:
+            kept[index] = replace(kept[index], reasoning="")
+    summary = plan.summary and Phrase.SUMMARY.wording + plan.summary
+    if appended := spell(plan.digest, items) + summary + spell(plan.notice, items):
+        kept[plan.host] = replace(kept[plan.host], text=kept[plan.host].text + appended)
+    # Being editable is not fingerprinted, so it may differ from when the plan was made.
+    return [(index, item if item.editable else items[index]) for index, item in kept.items()]
+
+
+def spell(pieces: Iterable[Piece], items: Sequence[Item]) -> str:
+    words = []
+    for piece in pieces:
+        if isinstance(piece, Mark):
+            words.append(piece.phrase.wording.format(piece.number))
+        else:
+            index, part, start, end = piece
+            source = items[index].text if part == TEXT else parts_of(items[index])[part]
+            words.append(source[start:end])
+    return "".join(words)
+
+
+def forwarded_size(plan: Plan | None, items: Sequence[Item]) -> int:
+    """The size of the whole history once the plan is applied."""
+    if plan is None:
+        return sum(item.size for item in items)
+    return sum(item.size for _, item in render(plan, items)) + forwarded_size(None, items[plan.reach :])
+
+
+def _with_part(item: Item, part: int, text: str) -> Item:
+    if part == TEXT:
+        return replace(item, text=text)
+    number, name = value_parts(item)[part]
+    calls = list(item.calls)
+    arguments = loads(calls[number].arguments) | {name: text}
+    calls[number] = replace(calls[number], arguments=orjson.dumps(arguments).decode())
+    return replace(item, calls=tuple(calls))

@@ -1,0 +1,137 @@
+"""Make items smaller without dropping them.
+
+Every text or argument that could be cut gets a weight, and one level is found at which they all
+fit: each keeps its start and end, up to level × weight tokens. So the largest are cut first, and
+an outdated result goes almost entirely before a current one loses anything.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from hstar.compaction.phrases import Phrase
+from hstar.compaction.plan import Edit, Mark, Span
+from hstar.messages.actions import Effect
+from hstar.messages.items import TEXT, Item, Role, parts_of, value_parts
+from hstar.messages.steps import is_output, outcomes
+from hstar.messages.tokens import estimate_tokens
+
+OUTDATED_WEIGHT = 0.02
+EDITED_FILE_WEIGHT = 2.0
+REQUEST_WEIGHT = 4.0
+APPRAISED_ITEMS = 2000
+
+MARK_TOKENS = 24
+SMALLEST_CUT_TOKENS = MARK_TOKENS + 24
+"""A cut text keeps its mark, and enough to be recognised by."""
+START_SHARE = 0.6
+MAX_CHARS_PER_TOKEN = 8
+LINE_SNAP_CHARS = 80
+"""A cut moves this far to fall between lines."""
+
+
+class Cuttable(NamedTuple):
+    item: int
+    part: int
+    text: str
+    size: int
+    weight: float
+    phrase: Phrase
+
+    @property
+    def outdated(self) -> bool:
+        return self.weight == OUTDATED_WEIGHT
+
+    def size_at(self, level: float) -> int:
+        return min(self.size, max(int(level * self.weight), SMALLEST_CUT_TOKENS))
+
+
+def cuttables_of(items: Sequence[Item], index: int, weight: float, phrase: Phrase) -> list[Cuttable]:
+    item = items[index]
+    if not item.editable or item.size <= SMALLEST_CUT_TOKENS:
+        return []
+    texts = parts_of(item)
+    # A nameless argument is one that was not a JSON object, so there is no safe place to cut it.
+    phrases = {part: Phrase.CUT_WRITTEN for part, (_, name) in value_parts(item).items() if name}
+    found = [
+        Cuttable(index, part, texts[part], estimate_tokens(texts[part]), weight, marked)
+        for part, marked in ({TEXT: phrase} | phrases).items()
+    ]
+    return [cuttable for cuttable in found if cuttable.size > SMALLEST_CUT_TOKENS]
+
+
+class Appraisal:
+    """What each item is worth keeping, given what came after it."""
+
+    def __init__(self, items: Sequence[Item], head: int) -> None:
+        self._items = items
+        self._outdated: dict[int, Phrase] = {}
+        self._being_edited: set[int] = set()
+        called_later: set[int] = set()
+        seen_later: set[bytes] = set()
+        written_later: set[str] = set()
+        for index in reversed(range(max(head, len(items) - APPRAISED_ITEMS), len(items))):
+            for action, result in reversed(outcomes(items, index)):
+                if action.kind is Effect.WRITE:
+                    written_later.add(action.path)
+                elif result is not None:
+                    if items[result].fingerprint in seen_later:
+                        self._outdated[result] = Phrase.CUT_REPEATED
+                    elif action.identity in called_later:
+                        self._outdated[result] = Phrase.CUT_OUTDATED
+                    elif action.kind is Effect.READ and action.path in written_later:
+                        self._being_edited.add(result)
+                    called_later.add(action.identity)
+                    seen_later.add(items[result].fingerprint)
+
+    def cuttables(self, index: int) -> list[Cuttable]:
+        items = self._items
+        if index in self._outdated:
+            return cuttables_of(items, index, OUTDATED_WEIGHT, self._outdated[index])
+        if is_output(items, index):
+            weight = EDITED_FILE_WEIGHT if index in self._being_edited else 1.0
+            return cuttables_of(items, index, weight, Phrase.CUT_OUTPUT)
+        weight = 1.0 if items[index].role is Role.ASSISTANT else REQUEST_WEIGHT
+        return cuttables_of(items, index, weight, Phrase.CUT_SAID)
+
+
+def reasoning_size(item: Item) -> int:
+    """The size of the reasoning that could be removed from an item without leaving it empty."""
+    removable = item.editable and item.reasoning and (item.text or item.calls)
+    return estimate_tokens(item.reasoning) if removable else 0
+
+
+def saving_at(cuttables: Iterable[Cuttable], level: float) -> int:
+    return sum(cuttable.size - cuttable.size_at(level) for cuttable in cuttables)
+
+
+def level_to_save(cuttables: Sequence[Cuttable], saving: int) -> int:
+    """The highest level that saves this much, or else the lowest there is."""
+    levels = range(1, int(max((each.size / each.weight for each in cuttables), default=0)) + 2)
+    return bisect_right(levels, -saving, key=lambda level: -saving_at(cuttables, level))
+
+
+def cut_to_save(cuttables: Sequence[Cuttable], saving: int) -> list[Edit]:
+    level = level_to_save(cuttables, saving)
+    return [_cut(each, each.size_at(level)) for each in cuttables if each.size_at(level) < each.size]
+
+
+def _cut(cuttable: Cuttable, size: int) -> Edit:
+    index, part, text, _, _, phrase = cuttable
+    room = size - MARK_TOKENS
+    start = _chars_within(text, int(room * START_SHARE))
+    line_end = text.rfind("\n", max(start // 2, start - LINE_SNAP_CHARS), start)
+    start = line_end if line_end > 0 else start
+    end = len(text) - _chars_within(text[start:][::-1], room - estimate_tokens(text[:start]))
+    end = text.find("\n", end, min((end + len(text)) // 2, end + LINE_SNAP_CHARS)) + 1 or end
+    return Edit(
+        index,
+        part,
+        (Span(index, part, 0, start), Mark(phrase, end - start), Span(index, part, end, len(text))),
+    )
+
+
+def _chars_within(text: str, size: int) -> int:
+    """The length of the longest start of a text that has at most this size."""
+    lengths = range(1, min(len(text), size * MAX_CHARS_PER_TOKEN) + 1)
+    return bisect_right(lengths, size, key=lambda length: estimate_tokens(text[:length]))

@@ -1,1 +1,0 @@
-"""Pure: neutral items, legal cuts, compaction plans, the digest and the sanitiser."""

@@ -1,0 +1,107 @@
+"""The neutral form of a conversation. Dialects map wire formats to items and edited items back."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from hashlib import blake2b
+
+import orjson
+
+from hstar.jsonio import loads
+from hstar.messages.tokens import estimate_tokens
+
+FRAMING_TOKENS = 4
+ATTACHMENT_TOKENS = 800
+TEXT = 0
+"""The position of an item's own text among its `parts_of`."""
+
+
+class Role(StrEnum):
+    SYSTEM = "system"
+    USER = "user"
+    ASSISTANT = "assistant"
+    TOOL = "tool"
+
+
+@dataclass(frozen=True)
+class Call:
+    """A tool call. `arguments` is JSON text, unless the model wrote something else."""
+
+    id: str
+    name: str
+    arguments: str
+
+    @cached_property
+    def fields(self) -> tuple[tuple[str, str], ...]:
+        """The arguments as sorted (name, text) pairs: the same however a client serialises them."""
+        try:
+            value = loads(self.arguments)
+            return tuple((name, _as_text(value[name])) for name in sorted(value.keys()))
+        except (ValueError, AttributeError, orjson.JSONEncodeError):
+            return (("", self.arguments),)
+
+
+@dataclass(frozen=True)
+class Item:
+    """One message, or one part of a message that stands alone, such as a tool result.
+
+    A model's turn may be several assistant items in a row, and each tool item holds one result.
+    An item that is not `editable` (it holds signed thinking, say) stays whole or goes whole.
+    """
+
+    role: Role
+    text: str = ""
+    reasoning: str = ""
+    calls: tuple[Call, ...] = ()
+    answers: str = ""
+    """For a tool result, the id of its call. Some dialects have no ids and some clients reuse them."""
+    attachments: int = 0
+    """Images and other parts that are not text. They stay as long as the item does."""
+    editable: bool = True
+
+    @cached_property
+    def size(self) -> int:
+        """Estimated tokens, before calibration."""
+        called = map(_spelled, self.calls)
+        texts = sum(map(estimate_tokens, filter(None, (self.text, self.reasoning, *called))))
+        return texts + FRAMING_TOKENS * (1 + len(self.calls)) + ATTACHMENT_TOKENS * self.attachments
+
+    @cached_property
+    def fingerprint(self) -> bytes:
+        """Identifies the item across turns. Ids and reasoning stay out, since clients vary them."""
+        calls = [(call.name, call.fields) for call in self.calls]
+        return blake2b(orjson.dumps((self.role, self.text, calls, self.attachments)), digest_size=16).digest()
+
+
+Placed = tuple[int, Item]
+"""An item to forward, edited or not, with the position of the client's item that it stands for."""
+
+
+def parts_of(item: Item) -> list[str]:
+    """What a span can point into: the text, then each call's name and its arguments' names and values."""
+    parts = [item.text]
+    for call in item.calls:
+        parts.append(call.name)
+        for field in call.fields:
+            parts += field
+    return parts
+
+
+def value_parts(item: Item) -> dict[int, tuple[int, str]]:
+    """For each part that is an argument's value: which call it belongs to, and the argument's name."""
+    found = {}
+    part = TEXT
+    for number, call in enumerate(item.calls):
+        part += 1
+        for name, _ in call.fields:
+            part += 2
+            found[part] = (number, name)
+    return found
+
+
+def _as_text(value: object) -> str:
+    return value if isinstance(value, str) else orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode()
+
+
+def _spelled(call: Call) -> str:
+    return "\n".join([call.name, *(f"{name}: {text}" for name, text in call.fields)])

@@ -1,0 +1,169 @@
+"""The shape of a history: its head, its steps, and what no rewrite may drop.
+
+A step is a run of assistant items and everything up to the next assistant item. Dropping whole
+steps keeps each call with its results, and keeps roles alternating as they did.
+"""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice, pairwise, takewhile
+
+from hstar.messages.actions import Action, actions_of
+from hstar.messages.items import Item, Role
+
+KEEP_LAST = 4
+MAX_PRELIMINARY_STEPS = 7
+ACKNOWLEDGEMENT_CHARS = 100
+GREETING_CHARS = 40
+WELCOME_CHARS = 300
+EDGE_CHARS = 200
+"""Clients announce what a message is at its very start or end."""
+
+_ACKNOWLEDGEMENT = re.compile(
+    r"(?:ok(?:ay)?|got it|understood|noted|thanks|thank you)\b|好的|明白|收到|了解", re.I
+)
+_GREETING = re.compile(
+    r"(?:hi|hello|hey|good (?:morning|afternoon|evening)|hola|hallo|bonjour)\b|[你您]好|こんにちは", re.I
+)
+_WELCOME = re.compile(r"(?:how|what) (?:can|may) I (?:help|assist|do for)", re.I)
+_DEMONSTRATION = re.compile(
+    r"here is (?:a demonstration|an example of how)"
+    # aider's built-in examples, which nothing else sets apart from a task
+    r"|Change get_factorial\(\) to|Refactor hello\(\) into|Change the greeting to be|Replace is_prime with",
+    re.I,
+)
+_OUTPUT_OPENING = re.compile(
+    r"\s*(?:[\[{<]|(?:\w+ ){0,3}(?:observation|output|result|exit code)s?\b[^\n:]{0,30}:)", re.I
+)
+_TAG = re.compile(r"</?(?:output|command|returncode|stdout|stderr|response\w*)>")
+_HUMAN_TAG = re.compile(r"<(?:user_\w+|task|feedback|answer)>")
+_SHELL_PROMPT = re.compile(r"\S[$#]\s*$")
+_OPEN_FILES = "I have *added these files to the chat*"
+"""aider's one copy of the files being edited, which the model has no tool to read again."""
+_CLIENT_NOTE = re.compile(r"\s*<(system[-_]reminder|environment_\w+|tool_re\w+)>")
+
+
+def head_length(items: Sequence[Item]) -> int:
+    """How many items lead up to and include the real task.
+
+    Whether an item is in the head depends on nothing after it, so the head never moves.
+    """
+    preliminaries = 0
+    for index in range(len(items)):
+        if starts_step(items, index):
+            if preliminaries == MAX_PRELIMINARY_STEPS or not _is_preliminary(items, index):
+                return index
+            preliminaries += 1
+    return len(items)
+
+
+def starts_step(items: Sequence[Item], index: int) -> bool:
+    return items[index].role is Role.ASSISTANT and (index == 0 or items[index - 1].role is not Role.ASSISTANT)
+
+
+def _is_preliminary(items: Sequence[Item], index: int) -> bool:
+    """Is the task still to come after the reply that starts here?"""
+    reply = items[index]
+    if index == 0:
+        return not actions_of(reply)
+    asked = items[index - 1]
+    whole_reply = takewhile(lambda item: item.role is Role.ASSISTANT, items[index:])
+    if asked.role is not Role.USER or any(item.calls for item in whole_reply):
+        return False
+    if _DEMONSTRATION.match(asked.text):
+        return True
+    if len(reply.text) > WELCOME_CHARS or actions_of(reply):
+        return False
+    greeted = len(asked.text) <= GREETING_CHARS and _GREETING.match(asked.text)
+    acknowledged = len(reply.text) <= ACKNOWLEDGEMENT_CHARS and _ACKNOWLEDGEMENT.match(reply.text)
+    return bool(greeted or acknowledged or _WELCOME.search(reply.text))
+
+
+def is_output(items: Sequence[Item], index: int) -> bool:
+    """Did a program write this? In a text protocol, a tool's output arrives with the user's role."""
+    item = items[index]
+    if item.role is not Role.USER:
+        return item.role is Role.TOOL
+    note = _CLIENT_NOTE.match(item.text)
+    if note and item.text[-EDGE_CHARS:].rstrip().endswith(f"</{note[1]}>"):
+        return True
+    if index == 0 or items[index - 1].calls or not actions_of(items[index - 1]):
+        return False
+    opening, ending = item.text[: 2 * EDGE_CHARS], item.text[-EDGE_CHARS:]
+    if _HUMAN_TAG.search(opening):
+        return False
+    return bool(_OUTPUT_OPENING.match(opening) or _TAG.search(opening) or _SHELL_PROMPT.search(ending))
+
+
+def is_request(items: Sequence[Item], index: int) -> bool:
+    return items[index].role is Role.USER and not is_output(items, index)
+
+
+def outcomes(items: Sequence[Item], index: int) -> list[tuple[Action, int | None]]:
+    """An item's actions, each with the position of its result if it has one."""
+    actions = actions_of(items[index])
+    if not actions:
+        return []
+    position = index + 1
+    while position < len(items) and items[position].role is Role.ASSISTANT:
+        position += 1
+    if not items[index].calls:
+        # One message answers all the commands of a text protocol. It is taken to be the last one's.
+        answered = position < len(items) and is_output(items, position)
+        return [*((action, None) for action in actions[:-1]), (actions[-1], position if answered else None)]
+
+    # Where ids are missing or reused, results come in the order of their calls.
+    results: dict[str, deque[int]] = defaultdict(deque)
+    while position < len(items) and items[position].role is Role.TOOL:
+        results[items[position].answers].append(position)
+        position += 1
+    waiting = (results[call.id] for call in items[index].calls)
+    return [(action, its.popleft() if its else None) for action, its in zip(actions, waiting, strict=True)]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A history as head, then steps that may be rewritten, then the newest turns."""
+
+    head: int
+    steps: tuple[range, ...]
+    tail: int
+    requests: frozenset[int]
+    """The latest user message, the latest thing a human asked and the open files, if after the head."""
+    host: int | None
+    """The item that carries the digest: the head's last user message, or failing that one just after."""
+
+    def is_pinned(self, step: range) -> bool:
+        """Without a host nothing could say that a step went, so it has to stay."""
+        return self.host is None or self.host in step or any(index in step for index in self.requests)
+
+
+def layout_of(items: Sequence[Item], keep_last: int = KEEP_LAST) -> Layout:
+    head = head_length(items)
+    newest = len(items) - max(keep_last, 1)
+    starts = [index for index in range(head, newest + 1) if starts_step(items, index)] or [head]
+    steps = tuple(range(start, end) for start, end in pairwise(starts))
+    users = [index for index in range(len(items) - 1, head - 1, -1) if items[index].role is Role.USER]
+    requests = islice((index for index in users if is_request(items, index)), 1)
+    return Layout(
+        head=head,
+        steps=steps,
+        tail=starts[-1],
+        requests=frozenset((*users[:1], *requests, *_open_files(items, users))),
+        host=_host(items, (range(head), *steps)),
+    )
+
+
+def _open_files(items: Sequence[Item], users: list[int]) -> range:
+    """With their made-up reply, which moves when they do and so must not be quoted in a digest."""
+    found = (index for index in users if items[index].text.startswith(_OPEN_FILES))
+    return next((range(index, min(index + 2, len(items))) for index in found), range(0))
+
+
+def _host(items: Sequence[Item], stretches: Iterable[range]) -> int | None:
+    for stretch in stretches:
+        if editable := [index for index in stretch if items[index].editable]:
+            return max(editable, key=lambda index: (items[index].role is Role.USER, index))
+    return None
