@@ -77,3 +77,8 @@ class Phrase(IntEnum):
     NAMES = 70, "\n\n## Other names seen, by where"
     IN_TOOLS = 71, "tool calls and output"
     IN_TALK = 72, "messages"
+
+    INSTRUCTIONS_LEFT_OUT = (
+        80,
+        "\n\n[{} of these messages did not fit, in whole or in part. Ask the user rather than guess.]",
+    )

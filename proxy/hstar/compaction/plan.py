@@ -70,6 +70,12 @@ class Plan:
     def dropped(self) -> int:
         return sum(end - start for start, end in self.gaps)
 
+    @property
+    def instructions_dropped(self) -> int:
+        """How many instructions outgrew their room, in whole or in part."""
+        marks = (piece for piece in self.digest if isinstance(piece, Mark))
+        return sum(mark.number for mark in marks if mark.phrase is Phrase.INSTRUCTIONS_LEFT_OUT)
+
     def drops(self, index: int) -> bool:
         return any(start <= index < end for start, end in self.gaps)
 

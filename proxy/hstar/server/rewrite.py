@@ -82,6 +82,11 @@ async def compact(
         plan = replace(plan, summary=await summarise(services, turn, attempt, plan))
     compacted = await _plans(services, turn, attempt).add(plan, turn.transcript)
 
+    if decision.reason == "recall":
+        _adopt(services, turn, attempt, compacted)
+        if not tuning.shadow:
+            services.emit(turn, "recall", tokens=attempt.assessment.tokens - before.tokens)
+        return True
     attempt.track.compacting(before.prompt, tuning)
     _adopt(services, turn, attempt, compacted)
     attempt.compaction = attempt.compaction or Compaction()
@@ -91,7 +96,8 @@ async def compact(
         turn.row.action = "shadow" if tuning.shadow else "trim" if decision.reason == "limits" else "compact"
     if not tuning.shadow:
         sizes = {"tokens_before": before.tokens, "tokens_after": attempt.assessment.tokens}
-        services.emit(turn, "compaction", reason=decision.reason, **sizes, dropped=plan.dropped)
+        losses = {"dropped": plan.dropped, "instructions_dropped": plan.instructions_dropped}
+        services.emit(turn, "compaction", reason=decision.reason, **sizes, **losses)
     return True
 
 

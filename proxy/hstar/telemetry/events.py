@@ -11,14 +11,18 @@ from hstar.jsonio import Json
 
 BACKLOG = 256
 
-EventKind = Literal["compaction", "fallback", "retry", "repair", "needs_continuation", "budget_exhausted"]
+EventKind = Literal[
+    "compaction", "recall", "fallback", "retry", "repair", "needs_continuation", "budget_exhausted"
+]
 
 
 @dataclass(frozen=True, slots=True)
 class Event:
     """`details` holds numbers and names, never prompt text.
 
-    compaction          reason (threshold, limits, overflow, prewarm), tokens_before, tokens_after, dropped
+    compaction          reason (threshold, limits, overflow, prewarm), tokens_before, tokens_after, dropped,
+                        instructions_dropped
+    recall              tokens
     retry               model, status, wait_seconds
     fallback            from_model, to_model, reason (overload, error), status
     repair              target (reply, tool_call), attempt (0 is the model's first output),
