@@ -5,9 +5,9 @@ import pytest
 from hstar.bench.machine import Machine
 from hstar.learning.curves import fit_speeds
 from hstar.learning.evidence import Evidence, Identity, Observation, dump_evidence, load_evidence
-from hstar.learning.habits import Traits
 from hstar.learning.profile import Profile
 from hstar.learning.samples import CacheGuess, Measurement, Phase, Sample, samples_of
+from hstar.learning.workload import WorkloadStats
 
 MACHINE = Machine(prefill_s0=2000, prefill_k=10_000, decode_s0=60, decode_k=40_000)
 IDENTITY = Identity("ollama", "m", "Q8_0", "", "")
@@ -155,5 +155,7 @@ def test_the_first_stored_form_of_a_profile_still_opens():
     )
     evidence = load_evidence(stored)
     assert (evidence.identity, evidence.observations, evidence.window) == (IDENTITY, 7, 4096)
-    assert evidence.typical == Traits(head=90, alpha=0.5, beta=0.5, growth_per_turn=300, loss_seconds=2)
+    assert evidence.typical == WorkloadStats(
+        head=90, alpha=0.5, beta=0.5, growth_per_turn=300, loss_seconds=2
+    )
     assert evidence.samples() == [Sample(5.0, 10, 200, 0, 0.25, 1.0, 8, True)]

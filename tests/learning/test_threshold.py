@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from hstar.learning.curves import Curve, Speeds
 from hstar.learning.fit import Line
-from hstar.learning.habits import Traits
 from hstar.learning.targets import ContextWindow, choose_targets
 from hstar.learning.threshold import Cycle, best_threshold
+from hstar.learning.workload import WorkloadStats
 from hstar.settings import Tuning
 
 ROOMY = ContextWindow.within(262_144)
@@ -26,7 +26,7 @@ def optimum(speeds, **cycle):
 
 
 def targets(room=ROOMY, speeds=SPEEDS, head=1000, compactions=0, **tuning):
-    return choose_targets(Tuning(**tuning), room, speeds, head, Traits(), compactions=compactions)
+    return choose_targets(Tuning(**tuning), room, speeds, head, WorkloadStats(), compactions=compactions)
 
 
 @settings(derandomize=True, deadline=None, database=None)

@@ -16,9 +16,9 @@ from hstar.conversation.prompt import Prompt
 from hstar.conversation.rehearsal import Cut, Rehearsal, rehearse
 from hstar.dialects.registry import CHAT
 from hstar.learning.evidence import Evidence
-from hstar.learning.habits import Traits
 from hstar.learning.report import ProfileReport, report_on
 from hstar.learning.threshold import rebuild_seconds
+from hstar.learning.workload import WorkloadStats
 from hstar.messages.steps import head_length
 from hstar.settings import Settings
 
@@ -49,7 +49,7 @@ def command(settings: Settings, file: Path, model: str | None) -> None:
     for conversation in conversations:
         request = CHAT.read({"messages": conversation.messages, "tools": conversation.tools})
         rehearsal = rehearse(
-            CHAT, request, settings, window, speeds, profile.typical if profile else Traits()
+            CHAT, request, settings, window, speeds, profile.typical if profile else WorkloadStats()
         )
         lines = [conversation.name, *_story(rehearsal, profile)]
         # Recorded tool output may hold escape codes, which a terminal would act on.

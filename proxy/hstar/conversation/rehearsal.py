@@ -8,7 +8,7 @@ from hstar.conversation.track import Track
 from hstar.dialects.base import Dialect, Request
 from hstar.dialects.transcript import Transcript, read_transcript
 from hstar.learning.curves import Speeds
-from hstar.learning.habits import Traits
+from hstar.learning.workload import WorkloadStats
 from hstar.settings import Tuning
 
 
@@ -33,7 +33,7 @@ def rehearse(
     tuning: Tuning,
     window: int | None,
     speeds: Speeds | None,
-    typical: Traits,
+    typical: WorkloadStats,
 ) -> Rehearsal:
     track, rules = Track(typical), Rules.of(tuning)
     room = track.room(window, request.output_cap)

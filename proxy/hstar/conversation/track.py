@@ -8,10 +8,10 @@ from hstar.compaction.refetch import Fetch, classify_fetch
 from hstar.conversation.prompt import Prompt, Rendered
 from hstar.learning.calibration import Calibration
 from hstar.learning.curves import Speeds
-from hstar.learning.habits import Habits, Traits
 from hstar.learning.samples import CacheGuess, Measurement
 from hstar.learning.targets import ContextWindow, Targets, choose_targets
 from hstar.learning.threshold import rebuild_seconds
+from hstar.learning.workload import WorkloadEstimator, WorkloadStats
 from hstar.messages.items import Role
 from hstar.settings import Tuning
 
@@ -33,9 +33,9 @@ class Served:
 
 
 class Track:
-    def __init__(self, typical: Traits) -> None:
+    def __init__(self, typical: WorkloadStats) -> None:
         self.calibration = Calibration(typical.token_scale)
-        self.habits = Habits(typical)
+        self.workload = WorkloadEstimator.starting_from(typical)
         self.rendered: Rendered | None = None
         self.looked_up = False
         self.guessed_window: int | None = None
@@ -63,8 +63,8 @@ class Track:
             window or self.guessed_window, output_cap and self._largest_cap, long_reply
         )
 
-    def traits(self, prompt: Prompt) -> Traits:
-        return self.habits.traits(self.calibration.tokens(prompt.head_size), self.calibration.scale)
+    def stats(self, prompt: Prompt) -> WorkloadStats:
+        return self.workload.stats(self.calibration.tokens(prompt.head_size), self.calibration.scale)
 
     def targets(self, prompt: Prompt, tuning: Tuning, room: ContextWindow, speeds: Speeds | None) -> Targets:
         """R and H, held until a compaction or a change of curves, window or head."""
@@ -72,11 +72,11 @@ class Track:
         # The first count from the server is what makes the head's size known.
         basis = (speeds, room, _rounded_up(prompt.head_size, HEAD_STEP), compactions, self.last is None)
         if self._targets is None or self._targets[0] != basis:
-            traits = self.traits(prompt)
-            head = _rounded_up(round(traits.head), HEAD_STEP)
+            stats = self.stats(prompt)
+            head = _rounded_up(round(stats.head), HEAD_STEP)
             self._targets = (
                 basis,
-                choose_targets(tuning, room, speeds, head, traits, self._reached, compactions),
+                choose_targets(tuning, room, speeds, head, stats, self._reached, compactions),
             )
         return self._targets[1]
 
@@ -88,7 +88,9 @@ class Track:
     def compacting(self, before: Prompt, tuning: Tuning) -> None:
         self.draft = None
         adapt_keep = tuning.keep == "auto" and tuning.loss_weight > 0
-        self.habits.close_cycle(followed_compaction=before.plan is not None, adapt_keep=adapt_keep)
+        self.workload = self.workload.closed_cycle(
+            followed_compaction=before.plan is not None, adapt_keep=adapt_keep
+        )
 
     def guess_cache(self, prompt: Prompt, tokens: int) -> CacheGuess | None:
         last = self.last
@@ -128,7 +130,9 @@ class Track:
         ):
             fetch = classify_fetch(prompt.transcript.items, last.prompt.plan)
             seconds = seen.seen_prefill + decode if seen.seen_prefill else seen.total_wait
-            self.habits.took_turn(seconds, repeated=fetch is Fetch.REPEAT, refetched=fetch is Fetch.REFETCH)
+            self.workload = self.workload.took_turn(
+                seconds, repeated=fetch is Fetch.REPEAT, refetched=fetch is Fetch.REFETCH
+            )
             if prompt.plan is last.prompt.plan:
                 self._grew(last, seen)
         self.turns += 1
@@ -143,7 +147,9 @@ class Track:
         predicted = (
             rebuild_seconds(speeds, self.calibration.tokens(prompt.head_size), reached) if speeds else 0
         )
-        self.habits.rebuilt(waited / predicted if predicted and waited is not None else None, making)
+        self.workload = self.workload.rebuilt(
+            waited / predicted if predicted and waited is not None else None, making
+        )
         self._reached, self._targets = reached, None
 
     def _grew(self, last: Served, seen: Measurement) -> None:
@@ -151,7 +157,7 @@ class Track:
         added = growth - last.output_tokens if growth >= last.output_tokens else max(0, growth)
         if seen.cache_hit and seen.cached_tokens is not None:
             added = seen.prompt_tokens - seen.cached_tokens
-        self.habits.grew(growth, added, last.output_tokens)
+        self.workload = self.workload.grew(growth, added, last.output_tokens)
         self.inputs.append(added)
 
 

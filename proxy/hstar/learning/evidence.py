@@ -8,8 +8,8 @@ from typing import Any
 import orjson
 
 from hstar.learning.curves import Speeds, bucket_of, fit_speeds
-from hstar.learning.habits import Traits
 from hstar.learning.samples import Phase, Sample
+from hstar.learning.workload import WorkloadStats
 
 BUCKET_SAMPLES = 32
 HALF_LIFE_SECONDS = 14 * 86_400
@@ -41,7 +41,7 @@ class Observation:
     samples: list[Sample]
     window: int | None = None
     cache_hit: bool | None = None
-    traits: Traits | None = None
+    stats: WorkloadStats | None = None
     forget_before: float | None = None
     """The machine's speed changed at this time."""
 
@@ -51,7 +51,7 @@ class Evidence:
     identity: Identity
     observations: int = 0
     window: int | None = None
-    typical: Traits | None = None
+    typical: WorkloadStats | None = None
     cache_hits: deque[bool] = field(default_factory=lambda: deque(maxlen=CACHE_CHECKS))
     buckets: dict[tuple[Phase, int], list[Sample]] = field(default_factory=dict)
 
@@ -69,8 +69,8 @@ class Evidence:
         self.window = observation.window or self.window
         if observation.cache_hit is not None:
             self.cache_hits.append(observation.cache_hit)
-        if traits := observation.traits:
-            self.typical = self.typical.toward(traits, TYPICAL_SMOOTHING) if self.typical else traits
+        if stats := observation.stats:
+            self.typical = self.typical.toward(stats, TYPICAL_SMOOTHING) if self.typical else stats
         for sample in observation.samples:
             self.keep(sample)
 
@@ -116,7 +116,7 @@ def load_evidence(data: bytes) -> Evidence:
     """Raises ValueError if the data is not a profile."""
     try:
         stored: dict[str, Any] = orjson.loads(data)
-        typical = stored["typical"] and Traits(**stored["typical"])
+        typical = stored["typical"] and WorkloadStats(**stored["typical"])
         evidence = Evidence(Identity(**stored["identity"]), stored["observations"], stored["window"], typical)
         evidence.cache_hits.extend(stored["cache_hits"])
         for fields in stored["samples"]:

@@ -11,8 +11,8 @@ from dataclasses import replace
 from hstar.learning.curves import MIN_SAMPLES, Speeds
 from hstar.learning.drift import DriftWatch
 from hstar.learning.evidence import Evidence, Observation
-from hstar.learning.habits import Traits
 from hstar.learning.samples import Phase
+from hstar.learning.workload import WorkloadStats
 
 MATURE_OBSERVATIONS = 256
 MUCH_DEEPER = 1.5
@@ -35,8 +35,8 @@ class Profile:
         self._surprised = False
 
     @property
-    def typical(self) -> Traits:
-        return self.evidence.typical or Traits()
+    def typical(self) -> WorkloadStats:
+        return self.evidence.typical or WorkloadStats()
 
     @property
     def wants_fit(self) -> bool:

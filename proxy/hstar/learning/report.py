@@ -6,10 +6,10 @@ from statistics import median
 
 from hstar.learning.curves import Speeds, bucket_limit, bucket_of, seconds_per_token
 from hstar.learning.evidence import Evidence, Identity
-from hstar.learning.habits import Traits
 from hstar.learning.samples import Phase
 from hstar.learning.targets import ContextWindow, Targets, choose_targets
 from hstar.learning.threshold import cost_curve, rebuild_seconds
+from hstar.learning.workload import WorkloadStats
 from hstar.settings import Tuning
 
 Point = tuple[float, float]
@@ -31,7 +31,7 @@ class ProfileReport:
     """The best fit so far, even if not `learned`. `speeds.prefill.line` has `s0` and `k`."""
     prefill_points: list[Point]
     decode_points: list[Point]
-    typical: Traits
+    typical: WorkloadStats
     """The typical conversation, with its α, β, F, L and refetch rate."""
     targets: Targets
     """Its R (`keep`) and H* (`threshold`)."""
@@ -44,7 +44,7 @@ class ProfileReport:
 def report_on(evidence: Evidence, speeds: Speeds | None, tuning: Tuning) -> ProfileReport:
     progress = speeds.progress if speeds else 0.0
     in_force = speeds if progress >= 1 else None
-    typical, room = evidence.typical or Traits(), ContextWindow.within(evidence.window)
+    typical, room = evidence.typical or WorkloadStats(), ContextWindow.within(evidence.window)
     targets = choose_targets(tuning, room, in_force, round(typical.head), typical)
     cycle, rebuild, costs = targets.cycle, None, []
     if in_force:

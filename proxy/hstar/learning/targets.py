@@ -1,11 +1,11 @@
-"""From curves, habits and the user's wishes to a conversation's R and H."""
+"""From curves, the workload and the user's wishes to a conversation's R and H."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from hstar.learning.curves import Speeds
-from hstar.learning.habits import Traits
 from hstar.learning.threshold import Cycle, best_threshold
+from hstar.learning.workload import WorkloadStats
 from hstar.settings import Tuning
 
 UNKNOWN_WINDOW = 999_999_999
@@ -78,13 +78,13 @@ def choose_targets(
     context: ContextWindow,
     speeds: Speeds | None,
     head: int,
-    traits: Traits,
+    stats: WorkloadStats,
     reached: int = 0,
     compactions: int = 0,
 ) -> Targets:
     """`reached` is the size that the last compaction really left."""
     preference = PREFERENCES[tuning.prefer]
-    history = (tuning.min_history or preference.min_history) * traits.keep_boost * FLOOR_MARGIN
+    history = (tuning.min_history or preference.min_history) * stats.keep_boost * FLOOR_MARGIN
     growth = tuning.min_growth or preference.min_growth
     highest, reason = _upper_bound(tuning, context, learned=speeds is not None)
 
@@ -96,7 +96,7 @@ def choose_targets(
         keep = tuning.keep
     else:
         keep = min(head + round(min(history, available * history / (history + growth))), highest)
-    cycle = _cycle(tuning, head, max(keep, reached), traits)
+    cycle = _cycle(tuning, head, max(keep, reached), stats)
 
     threshold = highest
     if speeds and reason == "window":
@@ -123,15 +123,15 @@ def _upper_bound(tuning: Tuning, context: ContextWindow, learned: bool) -> tuple
     return min(round(context.window * UNLEARNED_SHARE), context.usable), "unlearned"
 
 
-def _cycle(tuning: Tuning, head: int, kept: int, traits: Traits) -> Cycle:
+def _cycle(tuning: Tuning, head: int, kept: int, stats: WorkloadStats) -> Cycle:
     """Rounded, so that similar conversations share one minimisation."""
     total = tuning.objective == "total"
     return Cycle(
         head=head,
         kept=kept,
-        alpha=round(traits.alpha, 2) if total else 1.0,
-        beta=round(traits.beta, 2) if total else 0.0,
-        growth_per_turn=max(10, round(traits.growth_per_turn, -1)),
-        rebuild_share=round(traits.rebuild_share, 2),
-        other_seconds=round(traits.making_seconds + tuning.loss_weight * traits.loss_seconds, 3),
+        alpha=round(stats.alpha, 2) if total else 1.0,
+        beta=round(stats.beta, 2) if total else 0.0,
+        growth_per_turn=max(10, round(stats.growth_per_turn, -1)),
+        rebuild_share=round(stats.rebuild_share, 2),
+        other_seconds=round(stats.making_seconds + tuning.loss_weight * stats.loss_seconds, 3),
     )

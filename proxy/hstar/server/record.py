@@ -16,7 +16,7 @@ from hstar.telemetry.cost import price_turn
 
 log = logging.getLogger("hstar.turns")
 
-TRAITS_EVERY = 4
+STATS_EVERY = 4
 """Turns. Side requests never get this far, and so do not shape the typical conversation."""
 NEAR_WINDOW = 0.7
 SUSPICIOUSLY_SHORT = 0.75
@@ -83,8 +83,8 @@ def _learn(services: Services, turn: Turn, attempt: Attempt, answer: Answer) -> 
         track.rebuilt(prompt, reached, row.rebuild_seconds, compaction.making_seconds, speeds)
     if speeds:
         row.estimated_seconds_saved = _saving(turn, attempt, speeds, seen, added)
-    traits = track.traits(prompt) if compaction or track.turns % TRAITS_EVERY == 0 else None
-    services.learner.observe(identity, Observation(samples_of(seen), row.window, seen.cache_hit, traits))
+    stats = track.stats(prompt) if compaction or track.turns % STATS_EVERY == 0 else None
+    services.learner.observe(identity, Observation(samples_of(seen), row.window, seen.cache_hit, stats))
 
 
 def _was_cut_by_server(attempt: Attempt, seen: Measurement) -> bool:

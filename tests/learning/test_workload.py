@@ -1,38 +1,42 @@
 import pytest
 
 from hstar.learning.calibration import Calibration
-from hstar.learning.habits import MAX_BOOST, Habits, Traits
+from hstar.learning.workload import MAX_BOOST, WorkloadEstimator, WorkloadStats
 
 
-def after_cycles(habits, cycles, repeats=0, refetches=0):
+def fresh():
+    return WorkloadEstimator.starting_from(WorkloadStats())
+
+
+def after_cycles(workload, cycles, repeats=0, refetches=0):
     for _ in range(cycles):
         for turn in range(20):
-            habits.took_turn(5.0, repeated=turn < repeats, refetched=turn >= 20 - refetches)
-        habits.close_cycle(followed_compaction=True, adapt_keep=True)
-    return habits.traits(0, 1.0)
+            workload = workload.took_turn(5.0, repeated=turn < repeats, refetched=turn >= 20 - refetches)
+        workload = workload.closed_cycle(followed_compaction=True, adapt_keep=True)
+    return workload
 
 
 def test_the_time_of_excess_refetches_is_the_loss():
-    assert after_cycles(Habits(Traits()), 10, refetches=4).loss_seconds == pytest.approx(20, rel=0.01)
+    assert after_cycles(fresh(), 10, refetches=4).settled.loss_seconds == pytest.approx(20, rel=0.01)
 
 
 def test_an_agent_that_repeats_itself_anyway_loses_nothing():
-    traits = after_cycles(Habits(Traits()), 10, repeats=5, refetches=5)
-    assert (traits.loss_seconds, traits.keep_boost) == (0, 1)
+    stats = after_cycles(fresh(), 10, repeats=5, refetches=5).settled
+    assert (stats.loss_seconds, stats.keep_boost) == (0, 1)
 
 
 def test_more_is_kept_while_refetching_lasts_up_to_a_bound():
-    habits = Habits(Traits())
-    assert after_cycles(habits, 30, refetches=8).keep_boost == MAX_BOOST
-    assert after_cycles(habits, 30).keep_boost == 1
+    workload = after_cycles(fresh(), 30, refetches=8)
+    assert workload.settled.keep_boost == MAX_BOOST
+    assert after_cycles(workload, 30).settled.keep_boost == 1
 
 
 def test_reasoning_that_is_dropped_lifts_beta():
-    habits = Habits(Traits())
+    workload = fresh()
     for _ in range(200):
-        habits.grew(400, prefilled=400, generated=1200)
-    traits = habits.traits(0, 1.0)
-    assert (traits.alpha, traits.beta) == pytest.approx((1, 3), rel=0.01)
+        workload = workload.grew(400, prefilled=400, generated=1200)
+    stats = workload.stats(0, 1.0)
+    assert (stats.alpha, stats.beta) == pytest.approx((1, 3), rel=0.01)
 
 
 def test_a_head_and_the_history_after_it_are_calibrated_apart():
