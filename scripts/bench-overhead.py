@@ -24,7 +24,7 @@ import click
 import orjson
 import psutil
 
-from hstar.bench.workload import synthetic
+from hstar.simulator.workload import synthetic
 
 ROUTE = "/v1/chat/completions"
 NEVER = 10**8

@@ -8,7 +8,20 @@ import hstar
 SOURCE = Path(hstar.__file__).parent
 PURE = ("messages", "compaction", "sanitize", "learning", "dialects", "conversation", "repair", "policy")
 IMPURE = (
-    *(f"hstar.{name}" for name in ("backends", "store", "telemetry", "server", "bench", "cli", "config")),
+    *(
+        f"hstar.{name}"
+        for name in (
+            "backends",
+            "store",
+            "telemetry",
+            "server",
+            "simulator",
+            "evaluation",
+            "doctor",
+            "cli",
+            "settings.sources",
+        )
+    ),
     *("aiohttp", "asyncio", "socket", "sqlite3", "logging", "pathlib"),
 )
 

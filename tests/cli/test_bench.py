@@ -4,14 +4,14 @@ from contextlib import closing
 
 import pytest
 
-from hstar.bench.backend import Machine
-from hstar.bench.client import RequestFailed
-from hstar.bench.trial import Rig
-from hstar.bench.workload import synthetic
+from hstar.evaluation.client import RequestFailed
+from hstar.evaluation.trial import Harness
 from hstar.learning.evidence import load_evidence
 from hstar.settings import Settings
+from hstar.simulator.backend import Machine
+from hstar.simulator.workload import synthetic
 from hstar.store.factory import open_store
-from tests.bench.commands import against, hstar
+from tests.support.commands import against, hstar
 from tests.support.real import free_port
 
 STEEP = Machine(prefill_s0=5000, prefill_k=1000, decode_s0=100, decode_k=1000, window=16_000)
@@ -83,7 +83,7 @@ def test_recordings_are_replayed_on_the_simulated_server(tmp_path):
 
 @pytest.mark.usefixtures("no_matplotlib")
 def test_a_sweep_that_fails_halfway_reports_the_runs_that_finished(tmp_path, monkeypatch):
-    runs, through_proxy = [], Rig.through_proxy
+    runs, through_proxy = [], Harness.through_proxy
 
     async def third_fails(*arguments):
         if len(runs) == 2:
@@ -91,7 +91,7 @@ def test_a_sweep_that_fails_halfway_reports_the_runs_that_finished(tmp_path, mon
         runs.append(await through_proxy(*arguments))
         return runs[-1]
 
-    monkeypatch.setattr(Rig, "through_proxy", third_fails)
+    monkeypatch.setattr(Harness, "through_proxy", third_fails)
     result = hstar("bench", "--simulated", "--tokens", 3000, "--repeats", 3)
     assert (result.exit_code, "went away" in result.stderr) == (1, True)
     assert [len(arm["wall_seconds_by_repeat"]) for arm in written(tmp_path)["thresholds"]] == [1]

@@ -9,7 +9,7 @@ import httpx
 from hstar.server.run import running
 from hstar.settings import Settings
 from hstar.store.factory import open_store
-from tests.bench.commands import hstar
+from tests.support.commands import hstar
 from tests.support.real import free_port
 
 

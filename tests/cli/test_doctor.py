@@ -5,10 +5,10 @@ import httpx
 import pytest
 
 from hstar.backends import discovery
-from hstar.bench.backend import Machine, simulated
 from hstar.server.run import running
 from hstar.settings import Settings
-from tests.bench.commands import against, hstar
+from hstar.simulator.backend import Machine, simulated
+from tests.support.commands import against, hstar
 from tests.support.real import free_port, llama_server, ollama_server
 
 

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from hstar.cli import main
-from hstar.config import load_settings, unknown_variables
+from hstar.settings.sources import load_settings, unknown_variables
 from hstar.telemetry.metrics import Metrics
 
 ROOT = Path(__file__).parents[2]

@@ -2,12 +2,12 @@ from random import Random
 
 import pytest
 
-from hstar.bench.machine import Machine
 from hstar.learning.curves import fit_speeds
 from hstar.learning.evidence import Evidence, Identity, Observation, dump_evidence, load_evidence
 from hstar.learning.profile import Profile
 from hstar.learning.samples import CacheGuess, Measurement, Phase, Sample, samples_of
 from hstar.learning.workload import WorkloadStats
+from hstar.simulator.machine import Machine
 
 MACHINE = Machine(prefill_s0=2000, prefill_k=10_000, decode_s0=60, decode_k=40_000)
 IDENTITY = Identity("ollama", "m", "Q8_0", "", "")

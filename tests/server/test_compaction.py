@@ -3,7 +3,7 @@ from copy import deepcopy
 
 import pytest
 
-from hstar.bench.backend import Machine
+from hstar.simulator.backend import Machine
 from tests.support.agent import TASK, Agent, cache_breaks, prompts_of, source_file
 from tests.support.backend import refuses, scripted, simulated_backend
 from tests.support.proxy import proxy, stored_profiles, stored_rows

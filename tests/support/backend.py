@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from hstar.bench.backend import Machine, simulated
+from hstar.simulator.backend import Machine, simulated
 from tests.support.proxy import in_thread
 
 DONE = b"data: [DONE]\n\n"

@@ -1,6 +1,6 @@
 """A synthetic coding agent's requests, turn by turn."""
 
-from hstar.bench.workload import synthetic
+from hstar.simulator.workload import synthetic
 
 
 def prompts(tokens, seed=0):

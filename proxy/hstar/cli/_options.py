@@ -9,7 +9,8 @@ from typing import Any, Literal, get_args, get_origin
 import click
 from click.core import ParameterSource
 
-from hstar.config import (
+from hstar.settings import Settings
+from hstar.settings.sources import (
     CONFIG_VARIABLE,
     SettingsError,
     flag_of,
@@ -17,7 +18,6 @@ from hstar.config import (
     load_settings,
     unknown_variables,
 )
-from hstar.settings import Settings
 
 Command = Callable[..., Any]
 

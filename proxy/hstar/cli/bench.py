@@ -16,21 +16,21 @@ from rich.console import Console
 
 from hstar.backends.discovery import Unreachable
 from hstar.backends.info import Kind
-from hstar.bench import report
-from hstar.bench.backend import Machine, simulated
-from hstar.bench.client import RequestFailed, new_session
-from hstar.bench.progress import Bar, progress_bar
-from hstar.bench.recordings import Conversation, RecordingError, load_recordings
-from hstar.bench.replay import Asking, count_turns
-from hstar.bench.results import Sweep, pooled
-from hstar.bench.sweep import measure, prepare
-from hstar.bench.target import Target, find_target
-from hstar.bench.trial import Rig
-from hstar.bench.workload import TURN_TOKENS, synthetic
 from hstar.cli._options import POLICY_SETTINGS, with_settings
+from hstar.evaluation import report
+from hstar.evaluation.client import RequestFailed, new_session
+from hstar.evaluation.progress import Bar, progress_bar
+from hstar.evaluation.recordings import RecordingError, load_recordings
+from hstar.evaluation.replay import Asking, count_turns
+from hstar.evaluation.results import Sweep, pooled
+from hstar.evaluation.sweep import measure, prepare
+from hstar.evaluation.target import Target, find_target
+from hstar.evaluation.trial import Harness
 from hstar.jsonio import Json, loads
 from hstar.learning.evidence import Evidence, dump_evidence, load_evidence
 from hstar.settings import Settings
+from hstar.simulator.backend import Machine, simulated
+from hstar.simulator.workload import TURN_TOKENS, Recording, synthetic
 from hstar.store.base import StoreError
 from hstar.store.factory import open_store
 from hstar.telemetry import display
@@ -137,19 +137,19 @@ class Bench:
     options: Options
     sweep: Sweep | None = None
 
-    async def run(self, recorded: list[Conversation], bar: Bar) -> None:
+    async def run(self, recorded: list[Recording], bar: Bar) -> None:
         settings, options = self.settings, self.options
         async with AsyncExitStack() as stack:
             session = await stack.enter_async_context(new_session())
             target = await self._target(session, stack)
             if not (window := target.window):
                 raise click.UsageError("The server does not tell its context window. Give --window.")
-            rig = Rig(session, target, self._asking(target), options.use_simulated, bar.advance)
+            harness = Harness(session, target, self._asking(target), options.use_simulated, bar.advance)
 
             traffic = recorded or [self._synthetic(window, options.seed + 1)]
             bar.start(sum(map(count_turns, traffic)))
             bar.announce("Learning H* from ordinary traffic")
-            self.sweep = sweep = await prepare(rig, traffic, settings, window, options.thresholds or ())
+            self.sweep = sweep = await prepare(harness, traffic, settings, window, options.thresholds or ())
             for threshold in options.thresholds or ():
                 if not sweep.keep < threshold < window:
                     bar.say(
@@ -165,7 +165,7 @@ class Bench:
                 each = display.duration(sweep.learning.wall_seconds)
                 bar.say(f"That took {each}, and {runs} runs follow. Ctrl-C stops and reports what is done.")
             bar.start(runs * sum(map(count_turns, workload)))
-            await measure(rig, sweep, workload, settings, repeats, bar.announce)
+            await measure(harness, sweep, workload, settings, repeats, bar.announce)
 
     async def _target(self, session: aiohttp.ClientSession, stack: AsyncExitStack) -> Target:
         if self.options.use_simulated:
@@ -186,7 +186,7 @@ class Bench:
         exact_length = {"ignore_eos": True} if target.info.kind in (Kind.LLAMACPP, Kind.VLLM) else {}
         return Asking(target.model, self.options.reply_tokens, exact_length | (self.options.extra_body or {}))
 
-    def _synthetic(self, window: int, seed: int) -> Conversation:
+    def _synthetic(self, window: int, seed: int) -> Recording:
         tokens = self.options.tokens or min(2 * window, LONGEST_DEFAULT_WORKLOAD)
         return synthetic(
             tokens, seed, self.options.turn_tokens or min(TURN_TOKENS, window // TURNS_PER_WINDOW)
@@ -212,7 +212,7 @@ def _publish(sweep: Sweep, out: Path) -> None:
     figures.write_bytes(orjson.dumps(report.as_json(sweep), option=orjson.OPT_INDENT_2) + b"\n")
     click.echo(f"Wrote {figures}")
     if find_spec("matplotlib"):
-        from hstar.bench.plot import write_plot
+        from hstar.evaluation.plot import write_plot
 
         write_plot(sweep, picture)
         click.echo(f"Wrote {picture}")

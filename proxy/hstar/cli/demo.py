@@ -12,16 +12,16 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from hstar.backends.discovery import Unreachable, list_models
-from hstar.bench.backend import Machine, simulated
-from hstar.bench.client import Client, RequestFailed, new_session
-from hstar.bench.progress import Bar, progress_bar
-from hstar.bench.replay import Asking, count_turns, replay
-from hstar.bench.results import Run
-from hstar.bench.target import find_target
-from hstar.bench.trial import Rig
-from hstar.bench.workload import synthetic
+from hstar.evaluation.client import Client, RequestFailed, new_session
+from hstar.evaluation.progress import Bar, progress_bar
+from hstar.evaluation.replay import Asking, count_turns, replay
+from hstar.evaluation.results import Run
+from hstar.evaluation.target import find_target
+from hstar.evaluation.trial import Harness
 from hstar.learning.report import report_on
 from hstar.settings import Settings, Tuning, Upstream
+from hstar.simulator.backend import Machine, simulated
+from hstar.simulator.workload import synthetic
 from hstar.telemetry import display
 
 WORKLOAD_TOKENS = 200_000
@@ -74,15 +74,15 @@ async def _compare(tokens: int, bar: Bar) -> tuple[float, int, Run]:
     conversation, machine = synthetic(tokens), Machine()
     async with simulated(machine, remember=0) as backend, new_session() as session:
         target = await find_target(session, Settings(upstream=backend.url))
-        rig = Rig(session, target, Asking(machine.model), simulated=True, on_turn=bar.advance)
+        harness = Harness(session, target, Asking(machine.model), simulated=True, on_turn=bar.advance)
         bar.start(2 * count_turns(conversation))
         bar.announce("With hstar")
-        run = await rig.through_proxy([conversation], Tuning())
+        run = await harness.through_proxy([conversation], Tuning())
 
         bar.announce("Without hstar")
         seconds, longest = 0.0, 0
-        async for turn in replay(Client(session, backend.url), conversation, rig.asking):
-            seconds, longest = seconds + rig.seconds_of(turn), turn.usage.prompt_tokens or 0
+        async for turn in replay(Client(session, backend.url), conversation, harness.asking):
+            seconds, longest = seconds + harness.seconds_of(turn), turn.usage.prompt_tokens or 0
             bar.advance()
     return seconds, longest, run
 

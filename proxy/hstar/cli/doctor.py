@@ -13,13 +13,13 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from hstar import diagnosis
 from hstar.backends.discovery import Unreachable
-from hstar.bench.client import RequestFailed, new_session
-from hstar.bench.probe import probe_cache
-from hstar.bench.target import find_target, server_name_for, server_names
 from hstar.cli._options import with_settings
-from hstar.diagnosis import Finding, Level
+from hstar.doctor import diagnosis
+from hstar.doctor.diagnosis import Finding, Level
+from hstar.doctor.probe import probe_cache
+from hstar.evaluation.client import RequestFailed, new_session
+from hstar.evaluation.target import find_target, server_name_for, server_names
 from hstar.learning.evidence import Evidence, load_evidence
 from hstar.settings import Settings
 from hstar.store.base import StoreError

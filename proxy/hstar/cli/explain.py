@@ -7,7 +7,6 @@ from pathlib import Path
 
 import click
 
-from hstar.bench.recordings import RecordingError, load_recordings
 from hstar.cli._options import POLICY_SETTINGS, with_settings
 from hstar.cli._profiles import opened_store, read_profiles
 from hstar.compaction.render import spell
@@ -15,6 +14,7 @@ from hstar.conversation.decide import Assessment
 from hstar.conversation.prompt import Prompt
 from hstar.conversation.rehearsal import Cut, Rehearsal, rehearse
 from hstar.dialects.registry import CHAT
+from hstar.evaluation.recordings import RecordingError, load_recordings
 from hstar.learning.evidence import Evidence
 from hstar.learning.report import ProfileReport, report_on
 from hstar.learning.threshold import rebuild_seconds

@@ -1,10 +1,10 @@
 """The dialects that hstar manages, by route."""
 
 from hstar.dialects.base import Dialect
-from hstar.dialects.chat import Chat
-from hstar.dialects.messages import Messages
-from hstar.dialects.ollama import Ollama
-from hstar.dialects.responses import Responses
+from hstar.dialects.chat.dialect import Chat
+from hstar.dialects.messages.dialect import Messages
+from hstar.dialects.ollama.dialect import Ollama
+from hstar.dialects.responses.dialect import Responses
 
 CHAT = Chat()
 RESPONSES = Responses()

@@ -6,7 +6,7 @@ from hstar.dialects.base import Reply, Usage
 from hstar.dialects.shapes import without
 from hstar.jsonio import Json
 from hstar.repair.checks import Expectation
-from hstar.repair.mend import Outcome, Verdict, mend
+from hstar.repair.fix import Outcome, Verdict, repair
 from hstar.repair.prompt import holds_nothing, repair_prompt
 from hstar.server.dispatch import Answer, ask
 from hstar.server.errors import RequestError, UpstreamError
@@ -83,7 +83,7 @@ class _Mender:
 
     async def _mend(self, target: str, text: str, expectation: Expectation, cut_off: bool) -> Verdict:
         tuning, row = self._turn.tuning, self._turn.row
-        verdict = mend(text, expectation, cut_off=cut_off)
+        verdict = repair(text, expectation, cut_off=cut_off)
         if verdict.outcome is Outcome.FIXED and not self._may_change:
             verdict = Verdict(Outcome.INVALID, text, verdict.failure)
         self._tell(target, 0, verdict)
@@ -101,7 +101,9 @@ class _Mender:
             except UpstreamError:
                 self._services.metrics.failure("repair")
                 break
-            retried = mend(reply.text, expectation, cut_off=_is_cut_off(reply, self._turn.request.output_cap))
+            retried = repair(
+                reply.text, expectation, cut_off=_is_cut_off(reply, self._turn.request.output_cap)
+            )
             self._tell(target, attempt, retried)
             if retried.outcome in (Outcome.VALID, Outcome.FIXED):
                 verdict, result = replace(retried, outcome=Outcome.FIXED), "repaired"

@@ -1,1 +1,0 @@
-"""A simulated backend, workloads and the threshold sweep."""

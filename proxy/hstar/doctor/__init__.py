@@ -1,0 +1,1 @@
+"""What `hstar doctor` tests, and what it makes of the results."""

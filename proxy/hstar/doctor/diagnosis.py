@@ -1,0 +1,233 @@
+"""What `hstar doctor` makes of a server, a test of its cache, and what hstar has recorded."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from hstar.backends.info import Kind, ModelInfo
+from hstar.dialects.base import Usage
+from hstar.learning.evidence import Evidence
+from hstar.store.rows import LedgerRow
+
+TINY_WINDOW = 4096
+SMALL_WINDOW = 16_384
+ADVISED_WINDOW = 32_768
+CACHED_SHARE = 0.5
+"""A repeated prompt counts as cached if this share of its tokens, or of its time, was saved."""
+SHORTEST_TIMEABLE_SECONDS = 0.05
+RECENT_TURNS = 20
+"""Clients are judged on this many of their latest turns, so that a finding clears soon after its fix."""
+MIN_TURNS = 6
+MAX_CHANGED_SHARE = 0.5
+LARGE_HEAD_SHARE = 0.5
+
+_WIDEN = {
+    Kind.OLLAMA: "Restart Ollama with OLLAMA_CONTEXT_LENGTH={size}, or put `PARAMETER num_ctx {size}` in "
+    "the Modelfile. Requests to /v1 cannot set it.",
+    Kind.LLAMACPP: "Start llama-server with --ctx-size of at least {size} for each --parallel slot.",
+    Kind.VLLM: "Start vLLM with --max-model-len {size} or more.",
+    Kind.GENERIC: "Load the model with a context length of {size} or more.",
+}
+_FIX_CACHE = {
+    Kind.OLLAMA: "Keep the model loaded (OLLAMA_KEEP_ALIVE=-1), and give each client that runs at the "
+    "same time a slot (OLLAMA_NUM_PARALLEL).",
+    Kind.LLAMACPP: "Remove --no-cache-prompt, and give each client that runs at the same time a slot "
+    "(--parallel N, with --ctx-size N times as large). A sliding-window model may need --swa-full.",
+    Kind.VLLM: "Start vLLM with --enable-prefix-caching.",
+    Kind.GENERIC: "Turn on the prefix cache. Behind a load balancer, keep each client on one server.",
+}
+
+
+class Level(StrEnum):
+    OK = "ok"
+    NOTE = "note"
+    PROBLEM = "problem"
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Level
+    topic: str
+    found: str
+    change: str = ""
+
+
+@dataclass(frozen=True)
+class CacheTest:
+    """A new prompt, and then the same conversation a turn later."""
+
+    cold_seconds: float
+    warm_seconds: float
+    warm: Usage
+
+    @property
+    def hit(self) -> bool | None:
+        if self.warm.cached_tokens is not None and self.warm.prompt_tokens:
+            return self.warm.cached_tokens > CACHED_SHARE * self.warm.prompt_tokens
+        if self.cold_seconds < SHORTEST_TIMEABLE_SECONDS:
+            return None
+        return self.warm_seconds < (1 - CACHED_SHARE) * self.cold_seconds
+
+
+def unreachable(reason: str) -> Finding:
+    change = "Start the inference server or wait for it to load, and give its address as --upstream."
+    return Finding(Level.PROBLEM, "server", f"No server to forward to: {reason}.", change)
+
+
+def refused(reason: str) -> Finding:
+    change = "Check --model, and give --upstream-api-key if the server needs a key."
+    return Finding(Level.PROBLEM, "server", f"A test request failed: {reason}", change)
+
+
+def unusable_store(reason: str) -> Finding:
+    change = "Give a --state-dir that hstar can write to, or a --store-url that answers."
+    return Finding(Level.PROBLEM, "store", f"Plans and profiles cannot be kept: {reason}", change)
+
+
+def of_model(url: str, info: ModelInfo, set_window: int | None) -> Iterator[Finding]:
+    if not info.known:
+        found = f"{info.kind} at {url} has no model {info.model!r}."
+        yield Finding(Level.PROBLEM, "server", found, "Install it there, or name another with --model.")
+        return
+    yield Finding(Level.OK, "server", f"{info.kind} at {url}, model {info.model or 'unnamed'}.")
+    yield _of_window(info, set_window)
+
+
+def _of_window(info: ModelInfo, set_window: int | None) -> Finding:
+    window = min(filter(None, [set_window, info.window]), default=None)
+    if window is None:
+        if info.loaded:
+            found = "The server does not tell its context window, so hstar learns it only from an overflow."
+            return Finding(Level.PROBLEM, "window", found, "Give it as --window.")
+        found = "The context window is not settled until the model is loaded."
+        return Finding(Level.NOTE, "window", found, "Run this again without --no-probe, which loads it.")
+
+    found = f"The context window is {window:,} tokens."
+    if window >= SMALL_WINDOW:
+        return Finding(Level.OK, "window", found)
+    widest = min(ADVISED_WINDOW, info.max_window or ADVISED_WINDOW)
+    if window != info.window and info.window:
+        change = f"Raise or remove hstar's window setting: the server allows {info.window:,}."
+    elif widest <= window:
+        change = "That is all that this model was trained for. Agents need one with a longer context."
+    else:
+        change = _WIDEN[info.kind].format(size=widest)
+    found += " An agent's instructions and tools leave little of that for history."
+    if info.kind is Kind.OLLAMA:
+        found += " Ollama cuts a longer prompt without an error."
+    return Finding(Level.PROBLEM if window <= TINY_WINDOW else Level.NOTE, "window", found, change)
+
+
+def of_cache(info: ModelInfo, test: CacheTest | None, evidence: Evidence | None) -> Iterator[Finding]:
+    """`evidence` is the model's stored profile."""
+    change = _FIX_CACHE[info.kind]
+    hit, in_use = test.hit if test else None, evidence.cache_works if evidence else None
+    if info.prefix_cache is False:
+        found = "The prefix cache is turned off, so every turn reads the whole prompt again."
+        yield Finding(Level.PROBLEM, "cache", found, change)
+    elif hit is False and (in_use or (info.prefix_cache and in_use is None)):
+        found = "The prefix cache is on, but the test missed it: its blocks may be larger than the test."
+        yield Finding(Level.NOTE, "cache", found)
+    elif hit is False:
+        found = (
+            "The prefix cache did not hit on a repeated prompt, so every turn reads the whole prompt again."
+        )
+        yield Finding(Level.PROBLEM, "cache", found, change)
+    elif in_use is False:
+        found = (
+            "The prefix cache has been missing on your own traffic, though the prompts extended each other."
+        )
+        yield Finding(Level.PROBLEM, "cache", found, change)
+    elif hit or in_use:
+        yield Finding(Level.OK, "cache", "The prefix cache works.")
+    elif test:
+        found = "The server gives no cached count, and answered too fast for its cache to be timed."
+        yield Finding(Level.NOTE, "cache", found)
+
+
+def of_timings(kind: Kind, usage: Usage) -> Finding:
+    if usage.prompt_tokens is None:
+        found = "The server's streams carry no token counts, so hstar cannot learn its speed."
+        change = "Use a version that honours stream_options.include_usage, or set --threshold yourself."
+        return Finding(Level.PROBLEM, "timings", found, change)
+    missing = {
+        "cached counts": ("--enable-prompt-tokens-details", usage.cached_tokens),
+        "timings": ("--enable-per-request-metrics", usage.prefill_seconds),
+    }
+    flags = {what: flag for what, (flag, value) in missing.items() if value is None}
+    if not flags:
+        return Finding(Level.OK, "timings", "The server reports its timings and cached counts.")
+    found = f"The server reports no {' or '.join(flags)}, so hstar works them out from latency and prompts."
+    if kind is not Kind.VLLM:
+        return Finding(Level.OK, "timings", found)
+    return Finding(
+        Level.NOTE, "timings", found, f"For exact figures, start vLLM with {' '.join(flags.values())}."
+    )
+
+
+def of_profile(evidence: Evidence | None) -> Finding:
+    speeds = evidence.speeds() if evidence else None
+    if evidence and speeds and speeds.progress >= 1:
+        return Finding(Level.OK, "profile", f"Speeds are learned, from {evidence.observations:,} requests.")
+    found = "Speeds are not learned yet, so an automatic threshold is 80% of the window."
+    return Finding(Level.NOTE, "profile", found, "Use an agent through hstar, or run `hstar bench --save`.")
+
+
+def of_traffic(rows: Sequence[LedgerRow], windows: dict[str, int]) -> list[Finding]:
+    """`windows` are those in force now, by model. For other models, the ledger's own are used."""
+    clients: dict[tuple[str, str], list[LedgerRow]] = defaultdict(list)
+    for row in rows:
+        clients[row.workspace, row.model_used or row.model_requested].append(row)
+    findings = []
+    for (workspace, model), turns in clients.items():
+        who, recent = f"Workspace {workspace}, model {model}", turns[-RECENT_TURNS:]
+        findings += [
+            *_of_prefix(who, recent),
+            *_of_head(who, recent, windows.get(model)),
+            *_of_faults(who, recent),
+        ]
+    if findings:
+        return findings
+    if rows:
+        return [Finding(Level.OK, "traffic", "Nothing is wrong with the recent requests.")]
+    found = "No recent requests have gone through hstar, so clients could not be checked."
+    return [Finding(Level.NOTE, "traffic", found, "Point your agent's base URL at `hstar serve`.")]
+
+
+def _of_prefix(who: str, rows: Sequence[LedgerRow]) -> Iterator[Finding]:
+    changed = [row.prefix_changed for row in rows if row.prefix_changed is not None]
+    if len(changed) >= MIN_TURNS and sum(changed) > MAX_CHANGED_SHARE * len(changed):
+        found = (
+            f"{who}: the client changed the earlier part of its prompt on {sum(changed)} of its last "
+            f"{len(changed)} turns, and the server has to read everything after a change again."
+        )
+        change = (
+            "Take the time and other changing text out of the system prompt, keep the tools in one order, "
+            "and turn off the client's own trimming of history."
+        )
+        yield Finding(Level.PROBLEM, "prefix", found, change)
+
+
+def _of_head(who: str, rows: Sequence[LedgerRow], window: int | None) -> Iterator[Finding]:
+    head = max(row.head_tokens or 0 for row in rows)
+    window = window or next((row.window for row in reversed(rows) if row.window), None)
+    if not window or head <= LARGE_HEAD_SHARE * window:
+        return
+    fits = head < window
+    found = (
+        f"{who}: the system prompt, tools and task take {head:,} tokens, "
+        f"{'over half of' if fits else 'more than'} the window of {window:,}. hstar never cuts them."
+    )
+    change = "Widen the server's window, or give the agent fewer tools and shorter instructions."
+    yield Finding(Level.NOTE if fits else Level.PROBLEM, "head", found, change)
+
+
+def _of_faults(who: str, rows: Sequence[LedgerRow]) -> Iterator[Finding]:
+    if errors := [row for row in rows if row.outcome == "upstream_error"]:
+        found = f"{who}: the server failed {len(errors)} of the last {len(rows)} requests."
+        level = Level.PROBLEM if rows[-1] is errors[-1] and len(errors) > 1 else Level.NOTE
+        yield Finding(level, "traffic", found, "The server's log has the reason.")
+    if failed := sum("failed" in (row.action, row.outcome) for row in rows):
+        found = f"{who}: hstar itself failed on {failed} of the last {len(rows)} requests."
+        yield Finding(Level.PROBLEM, "traffic", found, "hstar's log has the reason. Please report it.")

@@ -1,0 +1,1 @@
+"""Replaying workloads through the proxy, and the threshold sweep."""

@@ -1,0 +1,88 @@
+"""Play the agent's side of a conversation against a server, with the same work on every run.
+
+At each assistant turn the model generates as many tokens as the recorded turn had. An agent goes
+on from the model's own reply, which is what the server has cached, so that reply takes the place of
+the turn's prose. The recorded action stays, since the recorded result has to follow from it.
+"""
+
+import re
+import secrets
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from itertools import pairwise, starmap
+
+import orjson
+
+from hstar.dialects.base import Usage
+from hstar.dialects.chat.items import read_message
+from hstar.dialects.shapes import only
+from hstar.evaluation.client import STREAMED, Client
+from hstar.jsonio import Json
+from hstar.messages.items import Item, Role
+from hstar.messages.tokens import estimate_tokens
+from hstar.simulator.workload import Recording
+
+_WRITTEN_ACTION = re.compile(r"^(?:```|<\w|\{|Action:)", re.MULTILINE)
+_TAG_DIGITS = 9
+
+
+@dataclass(frozen=True)
+class Asking:
+    """What every request of a replay carries."""
+
+    model: str
+    reply_tokens: int | None = None
+    """The most to generate in a turn."""
+    extra_body: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ReplayedTurn:
+    recorded: Item
+    sent: bytes
+    usage: Usage
+    seconds: float
+
+
+def count_turns(conversation: Recording) -> int:
+    return sum(starmap(_opens_turn, pairwise(conversation.messages)))
+
+
+async def replay(client: Client, conversation: Recording, asking: Asking) -> AsyncIterator[ReplayedTurn]:
+    """Raises RequestFailed."""
+    fixed: Json = {"model": asking.model, "temperature": 0} | STREAMED
+    if conversation.tools:
+        fixed |= {"tools": conversation.tools, "tool_choice": "none"}
+    history = [_tagged(conversation.messages[0])]
+    for message in conversation.messages[1:]:
+        if _opens_turn(history[-1], message):
+            recorded = read_message(message, "")
+            length = min(recorded.size, asking.reply_tokens or recorded.size)
+            sent = orjson.dumps(fixed | asking.extra_body | {"messages": history, "max_tokens": length})
+            reply, seconds = await client.ask(sent)
+            yield ReplayedTurn(recorded, sent, reply.usage, seconds)
+            message = _continued(message, recorded, reply.text, reply.usage.output_tokens or length)
+        history.append(message)
+
+
+def _opens_turn(before: Json, message: Json) -> bool:
+    return bool(message["role"] == "assistant" != before["role"])
+
+
+def _tagged(first: Json) -> Json:
+    """A new tag at the very start keeps a server from using what an earlier run left in its cache."""
+    tag = f"Session {secrets.randbelow(10**_TAG_DIGITS):0{_TAG_DIGITS}}.\n"
+    content = first.get("content") or ""
+    tagged = [{"type": "text", "text": tag}, *content] if isinstance(content, list) else tag + content
+    return first | {"content": tagged}
+
+
+def _continued(message: Json, recorded: Item, reply: str, generated: int) -> Json:
+    """The recorded turn with the start of the reply for its prose. Reasoning is generated but not resent."""
+    written = None if recorded.calls else _WRITTEN_ACTION.search(recorded.text)
+    split = written.start() if written else len(recorded.text)
+    prose, action = recorded.text[:split], recorded.text[split:]
+    if reply.strip():
+        prose = reply[: len(reply) * estimate_tokens(prose) // generated]
+    content = "\n".join(filter(None, [prose, action]))
+    return only(message, "tool_calls") | {"role": Role.ASSISTANT.value, "content": content}

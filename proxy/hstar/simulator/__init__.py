@@ -1,0 +1,1 @@
+"""A simulated inference server, and made-up agents to run against it."""

@@ -1,0 +1,91 @@
+import pytest
+
+from hstar.backends.info import Kind, ModelInfo
+from hstar.dialects.base import Usage
+from hstar.doctor.diagnosis import CacheTest, Level, of_cache, of_model, of_timings, of_traffic
+from hstar.learning.evidence import Evidence, Identity
+from tests.support.ledger import row
+
+OK, NOTE, PROBLEM = Level
+HIT = CacheTest(1.0, 0.9, Usage(1500, cached_tokens=1480))
+MISS = CacheTest(1.0, 0.1, Usage(1500, cached_tokens=0))
+
+
+def profile(cache_hits):
+    evidence = Evidence(Identity("vllm", "m", "", "", ""))
+    evidence.cache_hits.extend([cache_hits] * 12)
+    return evidence
+
+
+@pytest.mark.parametrize(
+    ("info", "set_window", "level", "advice"),
+    [
+        (ModelInfo(Kind.OLLAMA, "m", 4096), None, PROBLEM, "OLLAMA_CONTEXT_LENGTH=32768"),
+        (ModelInfo(Kind.OLLAMA, "m", 4096, max_window=8192), None, PROBLEM, "num_ctx 8192"),
+        (ModelInfo(Kind.OLLAMA, "m", 8192, max_window=8192), None, NOTE, "trained for"),
+        (ModelInfo(Kind.OLLAMA, "m", None, loaded=False), None, NOTE, "--no-probe"),
+        (ModelInfo(Kind.LLAMACPP, "m", 8192), None, NOTE, "--ctx-size"),
+        (ModelInfo(Kind.LLAMACPP, "m", 65_536), 4000, PROBLEM, "hstar's window setting"),
+        (ModelInfo(Kind.GENERIC, "m", None), None, PROBLEM, "--window"),
+        (ModelInfo(Kind.GENERIC, "m", None), 32_768, OK, ""),
+        (ModelInfo(Kind.VLLM, "m", None, known=False), None, PROBLEM, "--model"),
+    ],
+)
+def test_the_window(info, set_window, level, advice):
+    *_, finding = of_model("http://server", info, set_window)
+    assert finding.level is level
+    assert advice in finding.change
+
+
+@pytest.mark.parametrize(
+    ("switched_on", "test", "evidence", "levels"),
+    [
+        (None, HIT, None, [OK]),
+        (None, MISS, None, [PROBLEM]),
+        (None, CacheTest(1.0, 0.1, Usage(1500)), None, [OK]),
+        (None, CacheTest(1.0, 0.9, Usage(1500)), None, [PROBLEM]),
+        (None, CacheTest(0.01, 0.01, Usage(1500)), None, [NOTE]),
+        (False, None, None, [PROBLEM]),
+        (True, MISS, None, [NOTE]),
+        (True, MISS, profile(cache_hits=False), [PROBLEM]),
+        (None, HIT, profile(cache_hits=False), [PROBLEM]),
+        (None, None, profile(cache_hits=True), [OK]),
+        (None, None, None, []),
+    ],
+)
+def test_the_cache(switched_on, test, evidence, levels):
+    info = ModelInfo(Kind.VLLM, "m", 32_768, prefix_cache=switched_on)
+    assert [finding.level for finding in of_cache(info, test, evidence)] == levels
+
+
+def test_vllm_is_told_only_the_flags_that_it_lacks():
+    change = of_timings(Kind.VLLM, Usage(1500, cached_tokens=0)).change
+    assert ("--enable-per-request-metrics" in change, "--enable-prompt-tokens-details" in change) == (
+        True,
+        False,
+    )
+    assert of_timings(Kind.OLLAMA, Usage(1500)).level is OK
+    assert of_timings(Kind.GENERIC, Usage()).level is PROBLEM
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ([], ("traffic", NOTE)),
+        ([row(prefix_changed=True)] * 6, ("prefix", PROBLEM)),
+        ([row(prefix_changed=True)] * 2, ("traffic", OK)),
+        ([row(prefix_changed=True)] * 100 + [row(prefix_changed=False)] * 10, ("traffic", OK)),
+        (
+            [row(prefix_changed=True, workspace="other")] * 6 + [row(prefix_changed=False)] * 50,
+            ("prefix", PROBLEM),
+        ),
+        ([row(head_tokens=9000, window=8192)], ("head", PROBLEM)),
+        ([row(head_tokens=5000, window=8192)], ("head", NOTE)),
+        ([row(head_tokens=9000)], ("traffic", OK)),
+        ([row(outcome="upstream_error")] * 2, ("traffic", PROBLEM)),
+        ([row(outcome="upstream_error")] * 2 + [row()], ("traffic", NOTE)),
+        ([row(action="failed")], ("traffic", PROBLEM)),
+    ],
+)
+def test_recent_traffic(rows, expected):
+    assert [(finding.topic, finding.level) for finding in of_traffic(rows, {})] == [expected]

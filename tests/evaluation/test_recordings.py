@@ -1,0 +1,84 @@
+import json
+
+import pytest
+
+from hstar.evaluation import recordings
+from hstar.evaluation.recordings import RecordingError, load_recordings
+
+MESSAGES = [
+    {"role": "user", "content": "Fix the café bug."},
+    {"role": "assistant", "content": "Done."},
+    {"role": "user", "content": "Thanks."},
+]
+OTHER = [{"role": "user", "content": "Something else."}]
+TOOLS = [{"type": "function", "function": {"name": "bash"}}]
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content):
+        path = tmp_path / "talk.json"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return load_recordings(path)
+
+    return load
+
+
+def lines(*values):
+    return "\n".join(json.dumps(value, ensure_ascii=False) for value in values)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        json.dumps({"messages": MESSAGES}, indent=2),
+        json.dumps(MESSAGES),
+        json.dumps([{"messages": MESSAGES}]),
+        lines(*MESSAGES),
+        lines({"messages": MESSAGES[:1]}, {"messages": MESSAGES}),
+        "\ufeff\r\n" + lines(*MESSAGES).replace("\n", "\r\n\r\n") + "\r\n",
+    ],
+    ids=["request", "bare list", "list of requests", "a message a line", "request log", "BOM and CRLF"],
+)
+def test_each_form_gives_the_one_conversation(load, text):
+    assert [conversation.messages for conversation in load(text)] == [MESSAGES]
+
+
+def test_a_file_may_hold_several_conversations(load):
+    first, second = load(lines({"messages": MESSAGES, "tools": TOOLS}, OTHER))
+    assert (first.messages, first.tools, second.messages, second.tools) == (MESSAGES, TOOLS, OTHER, None)
+    assert second.name.endswith("talk.json, line 2")
+
+
+def test_half_an_emoji_is_replaced(load):
+    assert load('[{"role": "user", "content": "\\ud83d"}]')[0].messages[0]["content"] == "\ufffd"
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "holds no conversation"),
+        ("[]", "holds no conversation"),
+        ('{"turns": []}', "expected"),
+        ('{"messages": []}', "at least one message"),
+        (lines(OTHER, OTHER) + '\n{"messages": [', "line 3: not JSON"),
+        (lines(OTHER) + '\n[{"role": "user", "content": NaN}]', "line 2: not JSON"),
+        (lines(OTHER, [{"role": "user", "content": 7}]), r"line 2: .*messages\[0\].content"),
+        ('[{"role": "human", "content": "Hi"}]', r"messages\[0\].role"),
+        ('[{"role": "assistant", "content": [{"type": "tool_use"}]}]', "Anthropic"),
+        (json.dumps(MESSAGES).encode("utf-16"), "not UTF-8"),
+        ("[" * 100_000, "nested too deeply"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_bad_file_is_refused_with_the_cause(load, content, cause):
+    with pytest.raises(RecordingError, match=f"talk.json.*{cause}"):
+        load(content)
+
+
+def test_a_missing_or_huge_file_is_refused(load, tmp_path, monkeypatch):
+    with pytest.raises(RecordingError, match="No such file"):
+        load_recordings(tmp_path / "absent.json")
+    monkeypatch.setattr(recordings, "MAX_FILE_BYTES", 10)
+    with pytest.raises(RecordingError, match="larger than"):
+        load(json.dumps(MESSAGES))

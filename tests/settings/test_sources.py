@@ -1,0 +1,93 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from hstar.settings import Settings
+from hstar.settings.sources import SettingsError, load_settings, unknown_variables
+
+ROOT = Path(__file__).parents[2]
+
+
+def load(tmp_path, text="", environ=None, **flags):
+    path = tmp_path / "hstar.yaml"
+    path.write_bytes(text if isinstance(text, bytes) else text.encode())
+    return load_settings(flags, environ or {}, path)
+
+
+def test_flags_beat_variables_which_beat_the_file(tmp_path):
+    settings = load(
+        tmp_path, "port: 1\nkeep: 100\nwindow: 9", {"HSTAR_PORT": "2", "HSTAR_KEEP": "200"}, port="3"
+    )
+    assert (settings.port, settings.keep, settings.window) == (3, 200, 9)
+
+
+def test_lists_and_sections_can_be_variables(tmp_path):
+    environ = {
+        "HSTAR_PRESET": "window, sanitize",
+        "HSTAR_LABELS": '{"hardware": "m2"}',
+        "HSTAR_MAX_MESSAGES": "8",
+    }
+    settings = load(tmp_path, environ=environ)
+    assert (settings.labels.hardware, settings.max_messages, settings.reply_chars) == ("m2", 8, 500)
+    assert settings.check_python
+
+
+@pytest.mark.parametrize(
+    "url", ["http://host:8080", "http://host:8080/v1", "http://host:8080/v1/", "host:8080"]
+)
+def test_an_upstream_is_taken_with_or_without_v1(tmp_path, url):
+    assert load(tmp_path, upstream=url).upstream == "http://host:8080"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_saved_on_windows_means_the_same(tmp_path, encoding):
+    text = "# é\r\nthreshold: 70%\r\nstate-dir: here\r\ncache_markers: off\r\nupstream:\r\n"
+    assert load(tmp_path, text.encode(encoding)) == Settings(threshold="70%", state_dir="here")
+
+
+@pytest.mark.parametrize(
+    ("given", "told"),
+    [
+        ({"text": "treshold: 5"}, r"treshold in .*hstar.yaml: no such setting \(did you mean threshold"),
+        ({"text": "port: 1\nport: 2"}, "line 2: port is given twice"),
+        ({"text": "a:\n\tb: 1"}, "line 2"),
+        ({"text": "- port"}, "name: value"),
+        ({"text": b"host: \xe9"}, "not UTF-8"),
+        ({"text": "models: {m: {upstream: gpu}}"}, "models.m.upstream: there is no upstream named 'gpu'"),
+        ({"text": "workspaces: {a: {keys: k, modl: x}}"}, "at a.modl: no such setting"),
+        ({"text": "workspaces: {a: {keys: sk-secret}, b: {keys: sk-secret}}"}, "the same key"),
+        ({"environ": {"HSTAR_PORT": "http"}}, "HSTAR_PORT: "),
+        ({"threshold": "150%"}, "--threshold: must be auto"),
+        ({"threshold": "1000", "keep": "2000"}, "keep .* must be less than threshold"),
+        ({"upstream": "http://me:sk-secret@host"}, "--upstream: must not hold credentials"),
+        ({"preset": "windows"}, "--preset"),
+    ],
+)
+def test_a_wrong_setting_is_named_and_no_key_is_shown(tmp_path, given, told):
+    with pytest.raises(SettingsError, match=told) as caught:
+        load(tmp_path, **given)
+    assert "sk-secret" not in str(caught.value)
+
+
+def test_a_misspelt_variable_draws_a_warning():
+    assert unknown_variables({"HSTAR_PROT": "1", "HSTAR_PORT": "1", "HOME": ""}) == [
+        "HSTAR_PROT is not a setting (did you mean HSTAR_PORT?)"
+    ]
+
+
+def test_a_workspace_overrides_only_what_it_names(tmp_path):
+    settings = load(tmp_path, "prefer: speed\nworkspaces: {a: {keys: k, settings: {preset: window}}}")
+    tuning = settings.tuning_for(settings.workspaces["a"])
+    assert (tuning.prefer, tuning.max_messages, settings.max_messages) == ("speed", 20, None)
+
+
+def test_the_example_changes_nothing_and_is_valid_with_every_line_switched_on(tmp_path):
+    example = (ROOT / "config/hstar.example.yaml").read_text()
+    assert load(tmp_path, example) == Settings()
+    assert load(tmp_path, re.sub(r"^#(?!#)", "", example, flags=re.MULTILINE)).workspaces
+
+
+def test_every_setting_is_in_the_manual():
+    manual = (ROOT / "docs/settings.md").read_text()
+    assert [name for name in Settings.model_fields if f"`{name}`" not in manual] == []
