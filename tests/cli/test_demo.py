@@ -10,17 +10,16 @@ from hstar.server.run import running
 from hstar.settings import Settings
 from hstar.store.factory import open_store
 from tests.support.commands import hstar
+from tests.support.processes import started
 from tests.support.real import free_port
 
 
 @contextmanager
 def demo(*arguments):
-    command = [sys.executable, "-m", "hstar", "demo", *arguments]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
-        try:
-            yield process
-        finally:
-            process.terminate()
+    """With SIGINT ignored, as it is for whatever a script starts in the background."""
+    command = ["sh", "-c", 'trap "" INT; exec "$@"', "sh", sys.executable, "-m", "hstar", "demo", *arguments]
+    with started(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+        yield process
     assert process.returncode == 0
 
 

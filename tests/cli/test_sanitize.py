@@ -9,6 +9,7 @@ import pytest
 
 from hstar.cli import sanitize
 from hstar.cli._turns import BYTES_ALONE, CHUNK_BYTES
+from tests.support.processes import started
 
 COMMAND = [sys.executable, "-m", "hstar", "sanitize"]
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -91,7 +92,7 @@ def test_several_processes_keep_the_order_and_the_line_numbers(large, jobs, tmp_
 @pytest.mark.parametrize("wanted", [1, BYTES_ALONE + 2 * CHUNK_BYTES, BYTES_ALONE + 3 * CHUNK_BYTES])
 def test_a_reader_that_leaves_ends_it_quietly(wanted, tmp_path):
     (tmp_path / "log").write_bytes((record(1, "x" * 9000) + b"\n") * 400)
-    with subprocess.Popen([*COMMAND, "--jobs", "2", tmp_path / "log"], **PIPES) as process:
+    with started([*COMMAND, "--jobs", "2", tmp_path / "log"], **PIPES) as process:
         process.stdout.read(wanted)
         process.stdout.close()
         assert process.stderr.read() == b""
@@ -106,7 +107,7 @@ def test_a_full_disk_is_an_error():
 
 def test_records_come_out_as_they_go_in_and_a_dead_worker_is_an_error():
     line = record(1, "x" * 30_000) + b"\n"
-    with subprocess.Popen([*COMMAND, "--jobs", "2"], **PIPES) as process:
+    with started([*COMMAND, "--jobs", "2"], **PIPES) as process:
         for _ in range(BYTES_ALONE // len(line) + 5):
             process.stdin.write(line)
             process.stdin.flush()

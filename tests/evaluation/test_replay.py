@@ -3,7 +3,7 @@ from itertools import pairwise
 
 import pytest
 
-from hstar.evaluation.client import Client, RequestFailed, new_session
+from hstar.evaluation.client import Client, RequestFailed, new_http_client
 from hstar.evaluation.replay import Asking, count_turns, replay
 from hstar.simulator.backend import Machine, simulated
 from hstar.simulator.workload import Recording, synthetic
@@ -11,9 +11,9 @@ from hstar.simulator.workload import Recording, synthetic
 
 def served_by(machine, *conversations, reply_tokens=None):
     async def run():
-        async with simulated(machine) as backend, new_session() as session:
+        async with simulated(machine) as backend, new_http_client() as http:
             for conversation in conversations:
-                async for _ in replay(Client(session, backend.url), conversation, Asking("m", reply_tokens)):
+                async for _ in replay(Client(http, backend.url), conversation, Asking("m", reply_tokens)):
                     pass
             return list(backend.served)
 

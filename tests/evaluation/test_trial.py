@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from hstar.evaluation.client import new_session
+from hstar.evaluation.client import new_http_client
 from hstar.evaluation.replay import Asking
 from hstar.evaluation.target import find_target
 from hstar.evaluation.trial import Harness
@@ -15,9 +15,9 @@ DRASTIC = Tuning(threshold=2000, keep=600)
 
 def runs_on(machine, *tunings):
     async def run():
-        async with simulated(machine) as backend, new_session() as session:
-            target = await find_target(session, Settings(upstream=backend.url))
-            harness = Harness(session, target, Asking(target.model), simulated=False, on_turn=lambda: None)
+        async with simulated(machine) as backend, new_http_client() as http:
+            target = await find_target(Settings(upstream=backend.url))
+            harness = Harness(http, target, Asking(target.model), simulated=False, on_turn=lambda: None)
             workload = [synthetic(15_000, turn_tokens=300)]
             return target, [await harness.through_proxy(workload, tuning) for tuning in tunings]
 

@@ -13,6 +13,7 @@ import pytest
 import yaml
 
 from tests.support.backend import refuses, says, scripted, simulated_backend
+from tests.support.processes import started
 from tests.support.proxy import eventually, proxy
 from tests.support.real import free_port, require
 from tests.support.workload import prompts
@@ -44,15 +45,10 @@ def prometheus_scraping(url, folder):
     address = f"127.0.0.1:{free_port()}"
     command = [require("prometheus"), "--config.file=prometheus.yml", "--storage.tsdb.path=data"]
     with (
-        subprocess.Popen(
-            [*command, f"--web.listen-address={address}", "--log.level=error"], cwd=folder
-        ) as process,
+        started([*command, f"--web.listen-address={address}", "--log.level=error"], 0, cwd=folder),
         httpx.Client(base_url=f"http://{address}/api/v1", trust_env=False) as api,
     ):
-        try:
-            yield api
-        finally:
-            process.kill()
+        yield api
 
 
 def ask(api, query, workspace=".*", model=".*"):

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 import socket
 import subprocess
 import tempfile
@@ -13,6 +12,8 @@ from pathlib import Path
 
 import httpx
 import pytest
+
+from tests.support.processes import started
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 SERVERS = Path(os.environ.get("SERVERS_DIR") or CACHE / "hstar-servers").absolute()
@@ -101,17 +102,14 @@ def bare_ollama(port=None, **settings):
 
 @contextmanager
 def _running(command, env, ready_url):
-    with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen(map(str, command), env=env, stdout=log, stderr=log, process_group=0)
-        try:
-            if not _becomes_ready(process, ready_url):
-                log.seek(0)
-                pytest.fail(f"{command[0]} did not start:\n{log.read()[-2000:].decode(errors='replace')}")
-            yield
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)  # the group, as each model may have a child process
-            process.wait()
+    with (
+        tempfile.TemporaryFile() as log,
+        started(command, grace_seconds=0, env=env, stdout=log, stderr=log) as process,
+    ):
+        if not _becomes_ready(process, ready_url):
+            log.seek(0)
+            pytest.fail(f"{command[0]} did not start:\n{log.read()[-2000:].decode(errors='replace')}")
+        yield
 
 
 def _becomes_ready(process, url):

@@ -38,8 +38,8 @@ class RedisServer:
 @contextmanager
 def redis_server(folder):
     server = RedisServer(folder)
-    server.start()
     try:
+        server.start()
         yield server
     finally:
         server.stop()

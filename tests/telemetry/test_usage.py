@@ -15,6 +15,7 @@ from hstar.cli import main
 from hstar.settings import Settings
 from hstar.store.factory import open_store
 from tests.support.ledger import row
+from tests.support.processes import started
 from tests.support.proxy import HSTAR
 
 MARCH = datetime(2020, 3, 1, 12).timestamp()
@@ -93,7 +94,7 @@ def test_a_name_neither_styles_the_table_nor_drives_the_terminal(usage):
 def test_a_reader_that_leaves_early_causes_no_noise(usage, tmp_path):
     usage(rows=ROWS)
     command = [*HSTAR, "usage", "--state-dir", tmp_path, "--turns", "--csv"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+    with started(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert process.stderr.read() == b""
 

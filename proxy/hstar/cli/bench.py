@@ -9,7 +9,6 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
-import aiohttp
 import click
 import orjson
 from rich.console import Console
@@ -18,7 +17,7 @@ from hstar.backends.discovery import Unreachable
 from hstar.backends.info import Kind
 from hstar.cli._options import POLICY_SETTINGS, with_settings
 from hstar.evaluation import report
-from hstar.evaluation.client import RequestFailed, new_session
+from hstar.evaluation.client import RequestFailed, new_http_client
 from hstar.evaluation.progress import Bar, progress_bar
 from hstar.evaluation.recordings import RecordingError, load_recordings
 from hstar.evaluation.replay import Asking, count_turns
@@ -140,11 +139,11 @@ class Bench:
     async def run(self, recorded: list[Recording], bar: Bar) -> None:
         settings, options = self.settings, self.options
         async with AsyncExitStack() as stack:
-            session = await stack.enter_async_context(new_session())
-            target = await self._target(session, stack)
+            http = await stack.enter_async_context(new_http_client())
+            target = await self._target(stack)
             if not (window := target.window):
                 raise click.UsageError("The server does not tell its context window. Give --window.")
-            harness = Harness(session, target, self._asking(target), options.use_simulated, bar.advance)
+            harness = Harness(http, target, self._asking(target), options.use_simulated, bar.advance)
 
             traffic = recorded or [self._synthetic(window, options.seed + 1)]
             bar.start(sum(map(count_turns, traffic)))
@@ -167,15 +166,13 @@ class Bench:
             bar.start(runs * sum(map(count_turns, workload)))
             await measure(harness, sweep, workload, settings, repeats, bar.announce)
 
-    async def _target(self, session: aiohttp.ClientSession, stack: AsyncExitStack) -> Target:
+    async def _target(self, stack: AsyncExitStack) -> Target:
         if self.options.use_simulated:
             machine = Machine(window=self.settings.window or SIMULATED_WINDOW)
             backend = await stack.enter_async_context(simulated(machine, remember=0))
-            return await find_target(session, Settings(upstream=backend.url))
+            return await find_target(Settings(upstream=backend.url))
         try:
-            target = await find_target(
-                session, self.settings, self.options.model or self.settings.default_model
-            )
+            target = await find_target(self.settings, self.options.model or self.settings.default_model)
         except Unreachable as error:
             raise click.ClickException(f"{error}. Give --upstream, or try --simulated.") from None
         if not target.info.known:

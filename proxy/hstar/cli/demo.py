@@ -11,12 +11,12 @@ import click
 from rich.console import Console
 from rich.table import Column, Table
 
-from hstar.backends.discovery import Unreachable, list_models
-from hstar.evaluation.client import Client, RequestFailed, new_session
+from hstar.backends.discovery import Unreachable
+from hstar.evaluation.client import Client, RequestFailed, new_http_client
 from hstar.evaluation.progress import Bar, progress_bar
 from hstar.evaluation.replay import Asking, count_turns, replay
 from hstar.evaluation.results import Run
-from hstar.evaluation.target import find_target
+from hstar.evaluation.target import find_target, listed_models
 from hstar.evaluation.trial import Harness
 from hstar.learning.report import report_on
 from hstar.settings import Settings, Tuning, Upstream
@@ -72,16 +72,16 @@ def command(tokens: int, backend_only: bool, host: str, port: int, drive: str | 
 async def _compare(tokens: int, bar: Bar) -> tuple[float, int, Run]:
     """The seconds and the longest prompt without hstar, and the run with it."""
     conversation, machine = synthetic(tokens), Machine()
-    async with simulated(machine, remember=0) as backend, new_session() as session:
-        target = await find_target(session, Settings(upstream=backend.url))
-        harness = Harness(session, target, Asking(machine.model), simulated=True, on_turn=bar.advance)
+    async with simulated(machine, remember=0) as backend, new_http_client() as http:
+        target = await find_target(Settings(upstream=backend.url))
+        harness = Harness(http, target, Asking(machine.model), simulated=True, on_turn=bar.advance)
         bar.start(2 * count_turns(conversation))
         bar.announce("With hstar")
         run = await harness.through_proxy([conversation], Tuning())
 
         bar.announce("Without hstar")
         seconds, longest = 0.0, 0
-        async for turn in replay(Client(session, backend.url), conversation, harness.asking):
+        async for turn in replay(Client(http, backend.url), conversation, harness.asking):
             seconds, longest = seconds + harness.seconds_of(turn), turn.usage.prompt_tokens or 0
             bar.advance()
     return seconds, longest, run
@@ -116,10 +116,14 @@ def _show(seconds_without: float, longest_without: int, run: Run) -> None:
 
 
 def _until_stopped(work: Coroutine[Any, Any, None]) -> None:
-    # The first process of a container gets no default action for SIGTERM.
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-    with suppress(KeyboardInterrupt):
-        asyncio.run(work)
+    async def stoppable() -> None:
+        loop, task = asyncio.get_running_loop(), asyncio.create_task(work)
+        # The first process of a container gets no default action for SIGTERM.
+        signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(task.cancel))
+        await task
+
+    with suppress(KeyboardInterrupt, asyncio.CancelledError):
+        asyncio.run(stoppable())
 
 
 async def _serve(host: str, port: int) -> None:
@@ -130,12 +134,12 @@ async def _serve(host: str, port: int) -> None:
 
 async def _drive(url: str, tokens: int) -> None:
     seeds, last_trouble = count(), ""
-    async with new_session() as session:
+    async with new_http_client() as http:
         while True:
             try:
-                model = next(iter(await list_models(session, url, {})), Machine().model)
+                model = next(iter(await listed_models(url)), Machine().model)
                 conversation = synthetic(tokens, next(seeds))
-                async for _ in replay(Client(session, url), conversation, Asking(model)):
+                async for _ in replay(Client(http, url), conversation, Asking(model)):
                     last_trouble = ""
                     await asyncio.sleep(PAUSE_SECONDS)
                 click.echo(f"Finished a conversation of {count_turns(conversation)} turns.")

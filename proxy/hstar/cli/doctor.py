@@ -6,8 +6,8 @@ import time
 from contextlib import closing
 from dataclasses import dataclass, field
 
-import aiohttp
 import click
+import httpx
 import orjson
 from rich.console import Console
 from rich.table import Column, Table
@@ -18,7 +18,7 @@ from hstar.cli._options import with_settings
 from hstar.doctor import diagnosis
 from hstar.doctor.diagnosis import Finding, Level
 from hstar.doctor.probe import probe_cache
-from hstar.evaluation.client import RequestFailed, new_session
+from hstar.evaluation.client import RequestFailed, new_http_client
 from hstar.evaluation.target import find_target, server_name_for, server_names
 from hstar.learning.evidence import Evidence, load_evidence
 from hstar.settings import Settings
@@ -69,9 +69,9 @@ class Checkup:
     async def run(self, model: str | None) -> list[Finding]:
         store = self._read_store()
         findings = []
-        async with new_session(PROBE_PATIENCE_SECONDS) as session:
+        async with new_http_client(PROBE_PATIENCE_SECONDS) as http:
             for server in [server_name_for(self.settings, model)] if model else server_names(self.settings):
-                findings += await self._check_server(session, server, model or self._usual_model(server))
+                findings += await self._check_server(http, server, model or self._usual_model(server))
         traffic = diagnosis.of_traffic(self.rows, self.windows) if store.level is Level.OK else []
         return [*findings, store, *traffic]
 
@@ -96,11 +96,9 @@ class Checkup:
         models = filter(None, [self.settings.default_model, *used, *self.settings.models])
         return next((model for model in models if server_name_for(self.settings, model) == server), None)
 
-    async def _check_server(
-        self, session: aiohttp.ClientSession, server: str, model: str | None
-    ) -> list[Finding]:
+    async def _check_server(self, http: httpx.AsyncClient, server: str, model: str | None) -> list[Finding]:
         try:
-            target = await find_target(session, self.settings, model, server=server, load=self.probe)
+            target = await find_target(self.settings, model, server=server, load=self.probe)
         except Unreachable as error:
             return [diagnosis.unreachable(str(error))]
         findings = list(diagnosis.of_model(target.upstream.url, target.info, target.set_window))
@@ -109,7 +107,7 @@ class Checkup:
         if target.window:
             self.windows[target.model] = self.windows[target.info.model] = target.window
         try:
-            test = await probe_cache(session, target) if self.probe else None
+            test = await probe_cache(http, target) if self.probe else None
         except RequestFailed as error:
             return [*findings, diagnosis.refused(str(error))]
         profile = next((each for each in self.profiles if each.identity == target.identity), None)

@@ -2,7 +2,7 @@
 
 import secrets
 
-import aiohttp
+import httpx
 import orjson
 
 from hstar.dialects.base import Reply
@@ -16,9 +16,9 @@ PROBE_TOKENS = 1500
 _FILLER = "This sentence only makes the prompt long enough to time. "
 
 
-async def probe_cache(session: aiohttp.ClientSession, target: Target) -> CacheTest:
+async def probe_cache(http: httpx.AsyncClient, target: Target) -> CacheTest:
     """Raises RequestFailed."""
-    client = Client(session, target.upstream.url, target.headers)
+    client = Client(http, target.upstream.url, target.headers)
 
     async def ask(*messages: Json) -> tuple[Reply, float]:
         body = {"model": target.model, "messages": messages, "max_tokens": 1} | STREAMED

@@ -1,9 +1,10 @@
 """One timed chat request."""
 
+import ssl
 import time
 from dataclasses import dataclass, field
 
-import aiohttp
+import httpx
 
 from hstar.dialects.base import Reply
 from hstar.dialects.framing import Splitter
@@ -20,7 +21,7 @@ class RequestFailed(Exception):
 
 @dataclass(frozen=True)
 class Client:
-    session: aiohttp.ClientSession
+    http: httpx.AsyncClient
     url: str
     headers: dict[str, str] = field(default_factory=dict)
 
@@ -29,23 +30,28 @@ class Client:
         assembler, splitter, started = CHAT.assembler(), Splitter(CHAT.framing), time.perf_counter()
         headers = self.headers | {"Content-Type": "application/json"}
         try:
-            async with self.session.post(self.url + CHAT.route, data=body, headers=headers) as response:
-                if not response.ok:
-                    reason = (await response.read())[:ERROR_CHARS].decode(errors="replace")
-                    raise RequestFailed(f"the server answered {response.status}: {reason}")
-                async for chunk in response.content.iter_any():
+            async with self.http.stream(
+                "POST", self.url + CHAT.route, content=body, headers=headers
+            ) as response:
+                if not response.is_success:
+                    reason = (await response.aread())[:ERROR_CHARS].decode(errors="replace")
+                    raise RequestFailed(f"the server answered {response.status_code}: {reason}")
+                async for chunk in response.aiter_bytes():
                     for event in filter(None, map(CHAT.framing.decode, splitter.feed(chunk))):
                         assembler.feed(event)
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise RequestFailed(f"no reply from {self.url}: {error}") from error
+        except httpx.HTTPError as error:
+            raise RequestFailed(f"no reply from {self.url}: {str(error) or type(error).__name__}") from error
         if assembler.error:
             raise RequestFailed(f"the server broke off its reply: {assembler.error}")
         return CHAT.reply_of(assembler.whole()), time.perf_counter() - started
 
 
-def new_session(silence_seconds: float | None = None) -> aiohttp.ClientSession:
-    # llama.cpp closes a connection after a stream, whatever its headers promise.
-    connector = aiohttp.TCPConnector(force_close=True)
-    return aiohttp.ClientSession(
-        connector=connector, timeout=aiohttp.ClientTimeout(sock_read=silence_seconds)
+def new_http_client(silence_seconds: float | None = None) -> httpx.AsyncClient:
+    return httpx.AsyncClient(
+        timeout=silence_seconds,
+        # llama.cpp closes a connection after a stream, whatever its headers promise.
+        limits=httpx.Limits(max_keepalive_connections=0),
+        verify=ssl.create_default_context(),  # the system's certificates
+        trust_env=False,  # or HTTP_PROXY would apply to loopback too
+        follow_redirects=True,
     )

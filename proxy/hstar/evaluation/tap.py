@@ -1,54 +1,55 @@
 """A relay between the proxy and the server, which shows the bench what was really forwarded."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Mapping
+from contextlib import aclosing, asynccontextmanager, suppress
 from http import HTTPStatus
 
-import aiohttp
-from aiohttp import web
+import httpx
+from fastapi import Request, Response
+from fastapi.responses import StreamingResponse
 
 from hstar.dialects.registry import CHAT
 from hstar.simulator.listening import listening
 
-_REQUEST_HEADERS = ("Authorization", "Content-Type")
-_RESPONSE_HEADERS = ("Content-Type", "Server")
-
 
 class Tap:
-    def __init__(self, session: aiohttp.ClientSession, upstream: str) -> None:
+    def __init__(self, http: httpx.AsyncClient, upstream: str) -> None:
         self.url = ""
         self.forwarded = b""
         """The body of the latest chat request."""
-        self._session = session
+        self._http = http
         self._upstream = upstream
 
-    async def relay(self, request: web.Request) -> web.StreamResponse:
-        body = await request.read()
-        if request.path == CHAT.route:
+    @asynccontextmanager
+    async def relay(self, request: Request) -> AsyncIterator[Response]:
+        body = await request.body()
+        if request.url.path == CHAT.route:
             self.forwarded = body
-        headers = {name: request.headers[name] for name in _REQUEST_HEADERS if name in request.headers}
-        url, response = self._upstream + request.path_qs, web.StreamResponse()
+        onward = self._http.build_request(
+            request.method,
+            self._upstream + request.url.path,
+            params=request.url.query,
+            content=body,
+            headers=_only(request.headers, "Authorization", "Content-Type"),
+        )
         try:
-            async with self._session.request(
-                request.method, url, data=body or None, headers=headers
-            ) as reply:
-                response.set_status(reply.status)
-                response.headers.update(
-                    {name: reply.headers[name] for name in _RESPONSE_HEADERS if name in reply.headers}
-                )
-                await response.prepare(request)
-                async for chunk in reply.content.iter_any():
-                    await response.write(chunk)
-        except (aiohttp.ClientError, ConnectionError) as error:
-            if not response.prepared:
-                return web.Response(status=HTTPStatus.BAD_GATEWAY, text=f"{self._upstream}: {error}")
-            if request.transport:
-                request.transport.abort()  # a broken reply must not look finished
-        return response
+            reply = await self._http.send(onward, stream=True)
+        except httpx.HTTPError as error:
+            yield Response(f"{self._upstream}: {error}", HTTPStatus.BAD_GATEWAY)
+            return
+        async with aclosing(reply):
+            # A reply that breaks off is left unfinished, which closes the proxy's connection too.
+            with suppress(httpx.HTTPError):
+                headers = _only(reply.headers, "Content-Type", "Server")
+                yield StreamingResponse(reply.aiter_bytes(), reply.status_code, headers)
 
 
 @asynccontextmanager
-async def tapped(session: aiohttp.ClientSession, upstream: str) -> AsyncIterator[Tap]:
-    tap = Tap(session, upstream)
-    async with listening([web.route("*", "/{path:.*}", tap.relay)]) as tap.url:
+async def tapped(http: httpx.AsyncClient, upstream: str) -> AsyncIterator[Tap]:
+    tap = Tap(http, upstream)
+    async with listening(tap.relay) as tap.url:
         yield tap
+
+
+def _only(headers: Mapping[str, str], *names: str) -> dict[str, str]:
+    return {name: headers[name] for name in names if name in headers}

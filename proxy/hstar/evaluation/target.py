@@ -39,7 +39,6 @@ def server_name_for(settings: Settings, model: str | None) -> str:
 
 
 async def find_target(
-    session: aiohttp.ClientSession,
     settings: Settings,
     model: str | None = None,
     *,
@@ -48,19 +47,26 @@ async def find_target(
 ) -> Target:
     """With no `model`, the first that the server lists. Raises Unreachable."""
     server = server or server_name_for(settings, model)
-    upstream = settings.upstreams.get(server) or settings.upstream_at(
-        settings.upstream or await _local(session)
-    )
-    url, headers = upstream.url, _key_headers(upstream)
-    try:
-        kind = await discovery.identify(session, url, headers)
-        model = model or next(iter(await discovery.list_models(session, url, headers)), "")
-        info = await discovery.describe(session, url, headers, kind, model, load=load)
-    except discovery.Unreachable as error:
-        raise discovery.Unreachable(f"{url}: {error}") from error
+    async with aiohttp.ClientSession() as session:
+        upstream = settings.upstreams.get(server) or settings.upstream_at(
+            settings.upstream or await _local(session)
+        )
+        url, headers = upstream.url, _key_headers(upstream)
+        try:
+            kind = await discovery.identify(session, url, headers)
+            model = model or next(iter(await discovery.list_models(session, url, headers)), "")
+            info = await discovery.describe(session, url, headers, kind, model, load=load)
+        except discovery.Unreachable as error:
+            raise discovery.Unreachable(f"{url}: {error}") from error
     identity = identity_of(server, upstream.labels, info)
     own_window = settings.models[model].window if model in settings.models else None
     return Target(upstream, model, info, identity, _least(own_window, upstream.window))
+
+
+async def listed_models(url: str) -> list[str]:
+    """Raises Unreachable."""
+    async with aiohttp.ClientSession() as session:
+        return await discovery.list_models(session, url, {})
 
 
 async def _local(session: aiohttp.ClientSession) -> str:

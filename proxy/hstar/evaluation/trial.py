@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import aiohttp
+import httpx
 
 from hstar.evaluation.client import Client, RequestFailed
 from hstar.evaluation.replay import Asking, ReplayedTurn, replay
@@ -29,7 +29,7 @@ _OFF: dict[str, Any] = {"prewarm": False, "repair": False, "shadow": False, "tur
 class Harness:
     """What all the runs of a bench share."""
 
-    session: aiohttp.ClientSession
+    http: httpx.AsyncClient
     target: Target
     asking: Asking
     simulated: bool
@@ -39,11 +39,11 @@ class Harness:
         """Raises RequestFailed."""
         seconds, retention = 0.0, Retention()
         with TemporaryDirectory(prefix="hstar-bench-") as folder:
-            async with tapped(self.session, self.target.upstream.url) as tap:
+            async with tapped(self.http, self.target.upstream.url) as tap:
                 settings = self._settings(tuning, tap.url, Path(folder))
                 async with running(settings) as url:
                     for conversation in workload:
-                        async for turn in replay(Client(self.session, url), conversation, self.asking):
+                        async for turn in replay(Client(self.http, url), conversation, self.asking):
                             seconds += self.seconds_of(turn)
                             retention += retention_of(turn.recorded, turn.sent, tap.forwarded)
                             self.on_turn()

@@ -7,11 +7,12 @@ their speed shows only in how long they take, which needs a machine whose `speed
 import asyncio
 from collections import deque
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from http import HTTPStatus
 
 import orjson
-from aiohttp import web
+from fastapi import Request, Response
+from fastapi.responses import StreamingResponse
 
 from hstar.jsonio import Json, loads
 from hstar.simulator.listening import listening
@@ -32,31 +33,38 @@ class Backend:
         self._slot = Slot()
         self._busy = asyncio.Lock()
 
-    async def describe(self, request: web.Request) -> web.Response:
-        page = _pages(self.machine).get(request.path)
-        return _json(page) if page else _error(HTTPStatus.NOT_FOUND, f"no route {request.path}")
+    @asynccontextmanager
+    async def handle(self, request: Request) -> AsyncIterator[Response]:
+        path = request.url.path
+        if (request.method, path) == ("POST", "/v1/chat/completions"):
+            async with self._busy:
+                yield await self._chat(await request.body())
+        elif page := _pages(self.machine).get(path):
+            yield _json(page)
+        else:
+            yield _error(HTTPStatus.NOT_FOUND, f"no route {path}")
 
-    async def chat(self, request: web.Request) -> web.StreamResponse:
-        async with self._busy:
-            machine = self.machine
-            try:
-                body = loads(await request.read())
-                cap = body.get("max_tokens") or body.get("max_completion_tokens")
-                served = self._slot.serve(machine, body["messages"], body.get("tools"), cap)
-            except TooLong as refusal:
-                return _overflow(machine, refusal)
-            except (ValueError, LookupError, TypeError, AttributeError) as error:
-                return _error(HTTPStatus.BAD_REQUEST, f"not a chat request: {error!r}")
-            self.served.append(served)
-            await _take(machine, served.prefill_seconds)
-            if body.get("stream"):
-                wants_usage = bool((body.get("stream_options") or {}).get("include_usage"))
-                return await _stream(request, machine, served, wants_usage)
-            await _take(machine, served.decode_seconds)
-            message = {"role": "assistant", "content": "".join(reply_tokens(served.output_tokens))}
-            choices = [{"index": 0, "message": message, "finish_reason": "stop"}]
-            reply = _envelope(machine, "chat.completion", choices)
-            return _json(reply | _usage(machine, served) | _timings(machine, served))
+    async def _chat(self, data: bytes) -> Response:
+        machine = self.machine
+        try:
+            body = loads(data)
+            cap = body.get("max_tokens") or body.get("max_completion_tokens")
+            served = self._slot.serve(machine, body["messages"], body.get("tools"), cap)
+        except TooLong as refusal:
+            return _overflow(machine, refusal)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            return _error(HTTPStatus.BAD_REQUEST, f"not a chat request: {error!r}")
+        self.served.append(served)
+        await _take(machine, served.prefill_seconds)
+        if body.get("stream"):
+            wants_usage = bool((body.get("stream_options") or {}).get("include_usage"))
+            headers = {"Content-Type": "text/event-stream"}
+            return StreamingResponse(_stream(machine, served, wants_usage), headers=headers)
+        await _take(machine, served.decode_seconds)
+        message = {"role": "assistant", "content": "".join(reply_tokens(served.output_tokens))}
+        choices = [{"index": 0, "message": message, "finish_reason": "stop"}]
+        reply = _envelope(machine, "chat.completion", choices)
+        return _json(reply | _usage(machine, served) | _timings(machine, served))
 
 
 @asynccontextmanager
@@ -65,8 +73,7 @@ async def simulated(
 ) -> AsyncIterator[Backend]:
     """`served` holds the last `remember` requests, prompts and all."""
     backend = Backend(machine, remember)
-    routes = [web.post("/v1/chat/completions", backend.chat), web.route("*", "/{path:.*}", backend.describe)]
-    async with listening(routes, host, port) as backend.url:
+    async with listening(backend.handle, host, port) as backend.url:
         yield backend
 
 
@@ -90,9 +97,7 @@ def _pages(machine: Machine) -> dict[str, Json]:
     return pages
 
 
-async def _stream(
-    request: web.Request, machine: Machine, served: Served, wants_usage: bool
-) -> web.StreamResponse:
+async def _stream(machine: Machine, served: Served, wants_usage: bool) -> AsyncIterator[bytes]:
     def chunk(delta: Json, finish_reason: str | None = None) -> Json:
         choices = [{"index": 0, "delta": delta, "finish_reason": finish_reason}]
         return _envelope(machine, "chat.completion.chunk", choices)
@@ -103,17 +108,13 @@ async def _stream(
         ending.append(_envelope(machine, "chat.completion.chunk", []) | _usage(machine, served))
     ending[-1] |= _timings(machine, served)
 
-    response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
-    with suppress(ConnectionError):
-        await response.prepare(request)
-        await response.write(_frame(chunk({"role": "assistant", "content": first})))
-        step, started = len(rest) // CHUNKS_PER_REPLY + 1, asyncio.get_running_loop().time()
-        for start in range(0, len(rest), step):
-            # Each wait is counted from the start, so that the timer's lateness does not add up.
-            await _take(machine, served.decode_seconds * min(1, (start + step) / len(rest)), started)
-            await response.write(_frame(chunk({"content": "".join(rest[start : start + step])})))
-        await response.write_eof(b"".join(map(_frame, ending)) + b"data: [DONE]\n\n")
-    return response
+    yield _frame(chunk({"role": "assistant", "content": first}))
+    step, started = len(rest) // CHUNKS_PER_REPLY + 1, asyncio.get_running_loop().time()
+    for start in range(0, len(rest), step):
+        # Each wait is counted from the start, so that the timer's lateness does not add up.
+        await _take(machine, served.decode_seconds * min(1, (start + step) / len(rest)), started)
+        yield _frame(chunk({"content": "".join(rest[start : start + step])}))
+    yield b"".join(map(_frame, ending)) + b"data: [DONE]\n\n"
 
 
 async def _take(machine: Machine, seconds: float, started: float | None = None) -> None:
@@ -148,7 +149,7 @@ def _timings(machine: Machine, served: Served) -> Json:
     return {"timings": timings} if machine.flavour == "llama.cpp" else {}
 
 
-def _overflow(machine: Machine, refusal: TooLong) -> web.Response:
+def _overflow(machine: Machine, refusal: TooLong) -> Response:
     if machine.flavour == "vllm":
         message = (
             f"This model's maximum context length is {machine.window} tokens. "
@@ -165,13 +166,13 @@ def _overflow(machine: Machine, refusal: TooLong) -> web.Response:
     )
 
 
-def _error(status: HTTPStatus, message: str, **details: str | int) -> web.Response:
+def _error(status: HTTPStatus, message: str, **details: str | int) -> Response:
     error = {"code": status.value, "message": message, "type": "invalid_request_error"} | details
     return _json({"error": error}, status)
 
 
-def _json(page: Json, status: HTTPStatus = HTTPStatus.OK) -> web.Response:
-    return web.Response(body=orjson.dumps(page), status=status, content_type="application/json")
+def _json(page: Json, status: HTTPStatus = HTTPStatus.OK) -> Response:
+    return Response(orjson.dumps(page), status, media_type="application/json")
 
 
 def _frame(event: Json) -> bytes:
