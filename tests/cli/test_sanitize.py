@@ -1,3 +1,4 @@
+import gzip
 import json
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import psutil
 import pytest
 
 from hstar.cli import sanitize
-from hstar.cli._turns import BYTES_ALONE, CHUNK_BYTES
+from hstar.cli._pool import BYTES_ALONE, CHUNK_BYTES
 from tests.support.processes import started
 
 COMMAND = [sys.executable, "-m", "hstar", "sanitize"]
@@ -64,8 +65,8 @@ def test_empty_input_exits_1(data):
 
 def test_a_slow_record_draws_a_warning(monkeypatch):
     monkeypatch.setattr(sanitize, "monotonic", iter([0, 9, 20, 32]).__next__)
-    chunk = sanitize.sanitize_chunk(record(1) + b"\n" + record(2))
-    assert (chunk.warnings, len(chunk.output)) == ([(2, "this record took 12 s")], 2)
+    output, report = sanitize.sanitize_chunk(record(1) + b"\n" + record(2))
+    assert (report.warnings, output.count(b"\n")) == ([(2, "this record took 12 s")], 2)
 
 
 def test_it_is_quiet_about_dubious_python_and_loads_no_server():
@@ -75,7 +76,7 @@ def test_it_is_quiet_about_dubious_python_and_loads_no_server():
     assert json.loads(result.stdout)["ast_errors_detected"] == 0
     imported = {line.split("|")[2].strip() for line in result.stderr.decode().splitlines()}
     assert "orjson" in imported
-    assert not imported & {"pydantic", "rich", "fastapi", "aiohttp"}
+    assert not imported & {"pydantic", "rich", "fastapi", "httpx"}
 
 
 @pytest.mark.parametrize("jobs", [2, 5])
@@ -112,7 +113,37 @@ def test_records_come_out_as_they_go_in_and_a_dead_worker_is_an_error():
             process.stdin.write(line)
             process.stdin.flush()
             assert json.loads(process.stdout.readline())["session_id"] == 1
-        (worker,) = psutil.Process(process.pid).children()
-        worker.kill()
+        psutil.Process(process.pid).children()[-1].kill()
         _, errors = process.communicate(line * 5)
     assert (process.returncode, errors) == (1, b"Error: a worker process died\n")
+
+
+def test_the_workers_end_with_a_command_that_is_killed():
+    line = record(1, "x" * 30_000) + b"\n"
+    with started([*COMMAND, "--jobs", "2"], **PIPES) as process:
+        for _ in range(BYTES_ALONE // len(line) + 5):
+            process.stdin.write(line)
+            process.stdin.flush()
+            process.stdout.readline()
+        assert len(psutil.Process(process.pid).children()) >= 2
+        process.kill()
+        assert process.communicate(timeout=20) == (b"", b"")  # the output ends when nobody holds it open
+
+
+RECORDS = [json.loads(record(number)) for number in range(2)]
+JSONL = "".join(json.dumps(each) + "\n" for each in RECORDS)
+OTHER_FORMATS = {
+    "utf-16": (JSONL.encode("utf-16"), b"UTF-16"),
+    "utf-16 with no mark": (JSONL.encode("utf-16-be"), b"UTF-16"),
+    "gzip": (gzip.compress(JSONL.encode(), mtime=0), b"compressed"),
+    "array": (json.dumps(RECORDS).encode(), b"JSON array"),
+    "indented array": (BOM_UTF8 + json.dumps(RECORDS, indent=2).encode(), b"JSON array"),
+    "indented record": (json.dumps(RECORDS[0], indent=2).encode(), b"indented JSON"),
+}
+
+
+@pytest.mark.parametrize(("data", "cause"), OTHER_FORMATS.values(), ids=OTHER_FORMATS)
+def test_a_file_of_another_format_is_refused_with_the_cause(data, cause):
+    result = run(data)
+    assert (result.returncode, result.stdout) == (1, b"")
+    assert cause in result.stderr

@@ -1,33 +1,52 @@
 """`hstar sanitize`: a filter for logged conversations."""
 
 import os
+import re
 import sys
 from codecs import BOM_UTF8
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from io import BufferedIOBase, BytesIO
+from itertools import chain
 from time import monotonic
-from typing import NamedTuple, cast
+from typing import cast
 
 import click
 
-from hstar.cli._turns import Filter
+from hstar.cli._pool import filter_in_order, whole_lines
 from hstar.sanitize.records import sanitize_line
+from hstar.telemetry.display import printable
 
 SLOW_SECONDS = 10
 
-
-class Progress(NamedTuple):
-    lines: int = 0
-    any_output: bool = False
+_DOCUMENT = re.compile(rb"\s*+(?:\[\s*+(?:[{\]]|\Z)|\{[ \t\r]*+\n)")
+"""The start of an array of records, or of a record that is spread over lines."""
+_HEADER_BYTES = 8
+"""UTF-16, UTF-32, gzip and zip all have a null byte this early, and JSON never does."""
 
 
 @dataclass
-class Chunk:
+class Report:
     lines: int = 0
-    output: list[bytes] = field(default_factory=list)
     warnings: list[tuple[int, str]] = field(default_factory=list)
     """Each with its line's number within the chunk."""
+
+
+@dataclass
+class Writer:
+    """Writes the results of one input, and numbers its lines."""
+
+    name: str
+    lines: int = 0
+    any_output: bool = False
+
+    def write(self, output: bytes, report: Report) -> None:
+        for line, warning in report.warnings:
+            click.echo(f"Warning: {self.name}, line {self.lines + line}: {warning}", err=True)
+        sys.stdout.buffer.write(output)
+        sys.stdout.buffer.flush()
+        self.lines += report.lines
+        self.any_output |= bool(output)
 
 
 @click.command()
@@ -51,9 +70,10 @@ def command(files: tuple[str, ...], jobs: int) -> None:
     for name in files or ["-"]:
         try:
             with click.open_file(name, "rb") as source:
-                write = partial(_write, "stdin" if name == "-" else click.format_filename(name))
-                lines = Filter(cast(BufferedIOBase, source), sanitize_chunk, write)
-                any_output |= lines.run(Progress(), jobs).any_output
+                writer = Writer("stdin" if name == "-" else printable(click.format_filename(name)))
+                chunks = _as_jsonl(writer.name, whole_lines(cast(BufferedIOBase, source)))
+                filter_in_order(chunks, sanitize_chunk, writer.write, jobs)
+                any_output |= writer.any_output
         except BrokenPipeError:
             raise  # click ends quietly, as `| head` expects
         except OSError as error:
@@ -62,27 +82,34 @@ def command(files: tuple[str, ...], jobs: int) -> None:
         raise click.ClickException("the input is empty: expected one JSON record a line")
 
 
-def sanitize_chunk(lines: bytes) -> Chunk:
-    chunk = Chunk()
+def sanitize_chunk(lines: bytes) -> tuple[bytes, Report]:
+    output, report = [], Report()
     for line in BytesIO(lines):
-        chunk.lines += 1
+        report.lines += 1
         line = line.removeprefix(BOM_UTF8)  # on any line, since files get joined with cat
         if not line or line.isspace():
             continue
         started = monotonic()
         try:
-            chunk.output.append(sanitize_line(line))
+            output.append(sanitize_line(line))
         except ValueError as error:
-            chunk.output.append(line.removesuffix(b"\n").removesuffix(b"\r") + b"\n")
-            chunk.warnings.append((chunk.lines, f"{error}; passed through unchanged"))
+            output.append(line.removesuffix(b"\n").removesuffix(b"\r") + b"\n")
+            report.warnings.append((report.lines, f"{error}; passed through unchanged"))
         if (seconds := monotonic() - started) > SLOW_SECONDS:
-            chunk.warnings.append((chunk.lines, f"this record took {seconds:.0f} s"))
-    return chunk
+            report.warnings.append((report.lines, f"this record took {seconds:.0f} s"))
+    return b"".join(output), report
 
 
-def _write(name: str, chunk: Chunk, progress: Progress) -> Progress:
-    for line, warning in chunk.warnings:
-        click.echo(f"Warning: {name}, line {progress.lines + line}: {warning}", err=True)
-    sys.stdout.buffer.write(b"".join(chunk.output))
-    sys.stdout.buffer.flush()
-    return Progress(progress.lines + chunk.lines, progress.any_output or bool(chunk.output))
+def _as_jsonl(name: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Refuse a file of another format, every line of which would otherwise pass through as a bad one."""
+    first = next(chunks)
+    if b"\0" in first[:_HEADER_BYTES]:
+        raise click.ClickException(
+            f"{name} is UTF-16 or compressed, not UTF-8 text: save or unpack it as UTF-8"
+        )
+    if _DOCUMENT.match(first.removeprefix(BOM_UTF8)):
+        raise click.ClickException(
+            f"{name} is a JSON array or indented JSON, not one record a line: "
+            "convert it with `jq -c '.[]'` for an array, or `jq -c .`"
+        )
+    return chain([first], chunks)

@@ -3,7 +3,9 @@
 import ast
 import re
 import warnings
-from functools import lru_cache
+from threading import Lock
+
+from cachetools import LRUCache, cached
 
 MAX_CHARS = 100_000
 """Parsing takes a few hundred times a block's size in memory, so a longer block goes unchecked."""
@@ -29,7 +31,8 @@ def syntax_error(code: str) -> str | None:
     return f"SyntaxError at line {error.lineno or 1}: {error.msg}" if error else None
 
 
-@lru_cache(maxsize=1024)  # a client sends the same blocks on every turn
+# A client sends the same blocks on every turn. The key is a hash, so that the cache holds no code.
+@cached(LRUCache(maxsize=1024), key=lambda code: hash(code), lock=Lock())
 def syntax_error_unless_fragment(code: str) -> str | None:
     """Forgives what was never meant as a whole program: an excerpt, a diff or a transcript."""
     error = _parse(code)

@@ -6,7 +6,7 @@ stretch between them is handled by one substitution.
 
 import re
 from collections.abc import Callable, Iterator
-from functools import partial
+from io import StringIO
 from typing import NamedTuple
 
 KEPT_START = 300
@@ -19,11 +19,13 @@ _SHORTENED_CHARS = KEPT_START + _MARKER_CHARS + KEPT_END
 _START_WINDOW, _END_WINDOW = KEPT_START + _MARKER_CHARS, KEPT_END + _MARKER_CHARS
 _MARKER = re.compile(r"\n\[\.\.\. \d+ characters cut \.\.\.\]\n")
 _FENCE = re.compile(r"\n([ \t]*+)(`{3,}+(?![^\n]*`)|~{3,}+)[ \t]*+([\w+#-]*+)([^\n]*+)")
+_BLANK_LINES = re.compile(r"\n\s*\n")
+_STRETCH_CHARS = 1 << 16
+_STRETCH = re.compile(rf".{{1,{_STRETCH_CHARS}}}+\s*+", re.DOTALL)
+"""Never ends inside white space, so blank lines are not split between two of them."""
 
 Check = Callable[[str], str | None]
 Tidy = Callable[[str], str]
-
-without_blank_lines: Tidy = partial(re.compile(r"\n\s*\n").sub, "\n")
 
 
 class Block(NamedTuple):
@@ -33,6 +35,13 @@ class Block(NamedTuple):
     end: int
     language: str
     indent: str
+
+
+def without_blank_lines(text: str) -> str:
+    if len(text) <= _STRETCH_CHARS:
+        return _BLANK_LINES.sub("\n", text)
+    # A substitution holds a string for each match until it ends, which is many times a short line's size.
+    return "".join([_BLANK_LINES.sub("\n", stretch[0]) for stretch in _STRETCH.finditer(text)])
 
 
 def shorten(text: str, length_before: int = 0) -> str:
@@ -75,7 +84,7 @@ def _around_marker(start: str, end: str, length: int) -> str:
 def clean(text: str, check: Check | None, tidy: Tidy = without_blank_lines) -> tuple[str, int]:
     """The text with its prose tidied and each Python block that fails `check` flagged, and how many fail."""
     text = "\n" + text  # so that the first line starts like every other
-    pieces: list[str] = []
+    cleaned = StringIO()  # a list of the pieces would take many times their size
     position = failures = 0
     for start, end, language, indent in _blocks(text):
         code = text[start:end]
@@ -84,10 +93,10 @@ def clean(text: str, check: Check | None, tidy: Tidy = without_blank_lines) -> t
             if not code.startswith(f"\n{indent}{WARNING_START}"):
                 carriage_return = "\r" if text[start - 1] == "\r" else ""
                 code = f"\n{indent}{WARNING_START}{error}]{carriage_return}{code}"
-        pieces += tidy(text[position:start]), code
+        cleaned.write(tidy(text[position:start]) + code)
         position = end
-    pieces.append(tidy(text[position:]))
-    return "".join(pieces)[1:], failures
+    cleaned.write(tidy(text[position:]))
+    return cleaned.getvalue()[1:], failures
 
 
 def _blocks(text: str) -> Iterator[Block]:
