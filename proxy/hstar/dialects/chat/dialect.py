@@ -1,24 +1,22 @@
 """OpenAI chat completions."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
-from hstar.dialects.base import Assembler, Dialect, JsonFormat, Reply, Request, Usage
-from hstar.dialects.calls import call_of, function_schemas, with_arguments
-from hstar.dialects.chat.items import edit_message, read_message, read_messages
+from hstar.dialects.base import Assembler, JsonFormat, Reply, Request, Usage
+from hstar.dialects.calls import call_of
+from hstar.dialects.chat.family import ChatFamily, amended_message, lone_question
+from hstar.dialects.chat.items import read_messages
 from hstar.dialects.chat.stream import ChatAssembler, chunks_of
 from hstar.dialects.markers import has_markers, with_marker
 from hstar.dialects.shapes import count, dig, objects, only, optional, positive, seconds, without
 from hstar.jsonio import Json
-from hstar.messages.items import Item
 
 _CAP_KEYS = ("max_tokens", "max_completion_tokens")
 _LLAMACPP_CAP = "n_predict"
 _MILLISECONDS = 1e3
 
 
-class Chat(Dialect):
+class Chat(ChatFamily):
     name = "chat"
     route = "/v1/chat/completions"
     format_keys = ("response_format",)
@@ -37,15 +35,6 @@ class Chat(Dialect):
             json_format=_json_format(optional(body, "response_format", dict) or {}),
             choices=positive(body, "n") or 1,
         )
-
-    def items_of(self, message: Any, where: str) -> tuple[Item, ...]:
-        return (read_message(message, where),)
-
-    def edit(self, message: Json, before: Sequence[Item], after: Sequence[Item | None]) -> Json:
-        return edit_message(message, before[0], after[0] or before[0])
-
-    def tool_schemas(self, body: Json) -> Mapping[str, Json]:
-        return function_schemas(body)
 
     def with_output_cap(self, body: Json, cap: int) -> Json:
         # Ollama knows only the older name, so that one is always set.
@@ -70,7 +59,7 @@ class Chat(Dialect):
 
     def question(self, like: Json, prompt: str) -> Json:
         kept = only(like, "model", "reasoning_effort", "chat_template_kwargs", *self.format_keys, *_CAP_KEYS)
-        return kept | {"messages": [{"role": "user", "content": prompt}], "stream": False}
+        return kept | lone_question(prompt)
 
     def assembler(self) -> Assembler:
         return ChatAssembler()
@@ -89,12 +78,8 @@ class Chat(Dialect):
     def amend(self, whole: Json, reply: Reply) -> Json:
         old = self.reply_of(whole)
         choice, *others = objects(whole, "choices") or [{}]
-        message = dict(dig(choice, dict, "message") or {})
+        message = amended_message(dig(choice, dict, "message"), old, reply)
         amended = whole | {"choices": [choice | {"message": message}, *others]}
-        if reply.text != old.text:
-            message["content"] = reply.text
-        if reply.calls != old.calls:
-            message["tool_calls"] = with_arguments(objects(message, "tool_calls"), old.calls, reply.calls)
         if reply.usage != old.usage:
             usage = reply.usage
             counts = _counts(usage.prompt_tokens or 0, usage.output_tokens or 0)

@@ -1,17 +1,16 @@
 """Ollama's own chat route."""
 
-from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from hstar.dialects.base import Assembler, Dialect, JsonFormat, Reply, Request, Signal, Usage
-from hstar.dialects.calls import call_of, function_schemas, with_arguments
-from hstar.dialects.chat.items import edit_message, read_message
+from hstar.dialects.base import Assembler, JsonFormat, Reply, Request, Usage
+from hstar.dialects.calls import call_of
+from hstar.dialects.chat.family import ChatFamily, amended_message, lone_question
 from hstar.dialects.framing import NDJSON
+from hstar.dialects.ollama.stream import OllamaAssembler, lines_of
 from hstar.dialects.shapes import (
     count,
     dig,
-    error_message,
     objects,
     only,
     optional,
@@ -20,13 +19,11 @@ from hstar.dialects.shapes import (
     without,
 )
 from hstar.jsonio import Json
-from hstar.messages.items import Item
 
 _NANOSECONDS = 1e9
-_SPOKEN = ("content", "thinking")
 
 
-class Ollama(Dialect):
+class Ollama(ChatFamily):
     name = "ollama"
     route = "/api/chat"
     framing = NDJSON
@@ -48,15 +45,6 @@ class Ollama(Dialect):
             opaque=not messages,
         )
 
-    def items_of(self, message: Any, where: str) -> tuple[Item, ...]:
-        return (read_message(message, where),)
-
-    def edit(self, message: Json, before: Sequence[Item], after: Sequence[Item | None]) -> Json:
-        return edit_message(message, before[0], after[0] or before[0])
-
-    def tool_schemas(self, body: Json) -> Mapping[str, Json]:
-        return function_schemas(body)
-
     def with_output_cap(self, body: Json, cap: int) -> Json:
         return body | {"options": (body.get("options") or {}) | {"num_predict": cap}}
 
@@ -68,7 +56,7 @@ class Ollama(Dialect):
         # Other load-time options, `num_ctx` above all, would reload the model and lose its cache.
         kept = only(like, "model", "think", "keep_alive", "shift", *self.format_keys)
         options = without(like.get("options") or {}, "stop")
-        return kept | {"options": options, "messages": [{"role": "user", "content": prompt}], "stream": False}
+        return kept | {"options": options} | lone_question(prompt)
 
     def assembler(self) -> Assembler:
         return OllamaAssembler()
@@ -90,9 +78,7 @@ class Ollama(Dialect):
 
     def amend(self, whole: Json, reply: Reply) -> Json:
         old = self.reply_of(whole)
-        message = (dig(whole, dict, "message") or {}) | {"content": reply.text}
-        if reply.calls != old.calls:
-            message["tool_calls"] = with_arguments(objects(message, "tool_calls"), old.calls, reply.calls)
+        message = amended_message(dig(whole, dict, "message"), old, reply)
         counts = _counts(reply.usage.prompt_tokens or 0, reply.usage.output_tokens or 0)
         return whole | {"message": message} | (counts if reply.usage != old.usage else {})
 
@@ -109,46 +95,10 @@ class Ollama(Dialect):
         } | _counts(0, 0)
 
     def events_of(self, whole: Json, wants_usage: bool) -> list[Json]:
-        # Some clients read nothing but the counts from the closing line.
-        opening = only(whole, "model", "created_at", "message", "logprobs") | {"done": False}
-        return [opening, without(whole, "logprobs") | {"message": {"role": "assistant", "content": ""}}]
+        return lines_of(whole)
 
     def error_body(self, status: int, code: str, message: str, details: Json) -> Json:
         return {"error": message, "code": code} | details
-
-
-class OllamaAssembler(Assembler):
-    def __init__(self) -> None:
-        self._envelope: Json = {}
-        self._message: Json = {"role": "assistant", "content": ""}
-        self._spoken: dict[str, list[str]] = {}
-        self._calls: list[Json] = []
-        self._logprobs: list[Json] = []
-
-    def feed(self, event: Json) -> Signal:
-        if event.get("error"):
-            self.error = error_message(event)
-            return Signal.ERROR
-        self._envelope.update(event)
-        self.finished |= event.get("done") is True
-        message = dig(event, dict, "message") or {}
-        self._message.update(without(message, *_SPOKEN))
-        self._logprobs += objects(event, "logprobs")
-        self._calls += (calls := objects(message, "tool_calls"))
-        signal = Signal.CALL if calls else Signal.OTHER
-        for key in _SPOKEN:
-            if piece := dig(message, str, key):
-                self._spoken.setdefault(key, []).append(piece)
-                signal = Signal.TOKEN
-        return signal
-
-    def whole(self) -> Json:
-        message = self._message | {key: "".join(pieces) for key, pieces in self._spoken.items()}
-        if self._calls:
-            message["tool_calls"] = self._calls
-        return (
-            self._envelope | {"message": message} | ({"logprobs": self._logprobs} if self._logprobs else {})
-        )
 
 
 def _json_format(wanted: Any) -> JsonFormat | None:
