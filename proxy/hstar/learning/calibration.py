@@ -10,8 +10,11 @@ from typing import NamedTuple
 PRIOR_SIZE = 400
 """The scale so far counts for this much text, since a short piece is mostly template."""
 SCALE_RANGE = (0.2, 5.0)
+"""Wide enough for any tokenizer, and keeps one wrong count from wrecking the estimate."""
 LEAST_CREDIBLE_SCALE = 0.05
+"""A count below this share of the estimate cannot be of the whole prompt."""
 UNSEEN_TEXT_ERROR = 0.2
+"""How much denser than the text so far new text may be, as a hex dump is after prose."""
 UNCOUNTED_ERROR = 0.6
 """Before the first count nothing is known of the tokenizer."""
 

@@ -12,16 +12,22 @@ from hstar.learning.samples import Phase, Sample
 
 SHALLOWEST_BUCKET = 512
 BUCKETS_PER_DOUBLING = 2
+"""Speed changes with the ratio of two depths, so buckets grow geometrically."""
 MIN_BUCKET_SAMPLES = 5
+"""Below this, a median may itself be an outlier, and the bucket leaves the line alone."""
 LINE_WORTH_SAMPLES = 8
 """A bucket with this many samples moves the curve halfway from the line to its median."""
 
 MIN_SAMPLES = 8
+"""The fit has five unknowns, and needs a few samples more to judge its own error."""
 PLENTY_OF_SAMPLES = 32
 """From here on, an imprecise curve is still a better guide than none."""
 MIN_DEPTH = 2048
+"""In shallower prompts the fixed overhead hides the slope."""
 MAX_UNCERTAINTY = 0.25
+"""Of the speed at twice the deepest depth seen. J(H) is flat near its minimum, so this costs little."""
 NO_CACHE_MISFIT_RATIO = 0.5
+"""A cache is presumed to work, unless assuming none halves the misfit."""
 _INTEGRATION_STEPS = 8
 
 

@@ -8,9 +8,12 @@ from hstar.learning.curves import Speeds
 from hstar.learning.samples import Sample
 
 RECENT = 9
+"""The miss is the median of this many samples, so a few evicted caches do not move it."""
 MIN_CHANGE = log(1.25)
+"""A smaller change hardly moves H*, and is not worth dropping the older samples for."""
 MIN_SAMPLES = 24
 MIN_SECONDS = 300.0
+"""A change must outlast both, or a compile that briefly takes the cores would erase a profile."""
 MAX_GAP_SECONDS = 60.0
 """A pause counts for no more than this, or two slow minutes a day apart would make a change."""
 

@@ -14,6 +14,8 @@ from math import hypot, inf, log, sqrt
 from operator import mul
 from statistics import fmean, median
 
+import numpy as np
+
 from hstar.learning.samples import Phase, Sample
 
 ROUNDS = 10
@@ -22,9 +24,12 @@ JITTER_SECONDS = 0.002
 MIN_SCATTER = 0.1
 """In units of the expected noise. Keeps a few samples that happen to agree from seeming exact."""
 CAUCHY_WIDTH = 2.4
+"""The usual width, at which the fit is 95% as efficient as least squares on normal noise."""
 MEDIAN_TO_DEVIATION = 1.48
 SIGNIFICANT = 2.0
 """Standard errors by which a slope must exceed zero, or the curve is taken as flat."""
+RIDGE = 1e-9
+"""Keeps the equations solvable when all samples are at one depth."""
 
 OVERHEAD, PREFILL_BASE, PREFILL_SLOPE, DECODE_BASE, DECODE_SLOPE = _UNKNOWNS = range(5)
 _BASE_OF = {PREFILL_SLOPE: PREFILL_BASE, DECODE_SLOPE: DECODE_BASE}
@@ -124,20 +129,21 @@ def _solve(
     samples: Sequence[Sample], rows: list[Vector], weights: Vector, current: Vector
 ) -> tuple[Vector, Vector]:
     """Weighted least squares, leaving out unknowns that come out negative or could be chance."""
-    columns = list(zip(*rows, strict=True))
-    weighted = [list(map(mul, column, weights)) for column in columns]
-    normal = [[sum(map(mul, left, right)) for right in columns] for left in weighted]
-    times = [sample.seconds for sample in samples]
-    moments = [sum(map(mul, column, times)) for column in weighted]
+    design = np.array(rows, dtype=float)
+    weighted = design.T * weights
+    normal, moments = weighted @ design, weighted @ [sample.seconds for sample in samples]
 
-    free = [unknown for unknown in _UNKNOWNS if normal[unknown][unknown] > 0]
+    free = [unknown for unknown in _UNKNOWNS if normal[unknown, unknown] > 0]
     errors = [0.0] * len(_UNKNOWNS)
     while free:
-        inverse = _invert([[normal[row][column] for column in free] for row in free])
+        # The unknowns differ by ten orders of magnitude, so the matrix is scaled to a unit diagonal.
+        spread = np.sqrt(normal.diagonal()[free])
+        scale = np.outer(spread, spread)
+        covariance = np.linalg.inv(normal[np.ix_(free, free)] / scale + RIDGE * np.eye(len(free))) / scale
         values = [0.0] * len(_UNKNOWNS)
         for position, unknown in enumerate(free):
-            values[unknown] = sum(map(mul, inverse[position], (moments[each] for each in free)))
-            errors[unknown] = sqrt(abs(inverse[position][position]))
+            values[unknown] = float(covariance[position] @ moments[free])
+            errors[unknown] = sqrt(abs(covariance[position, position]))
         doubtful = [
             unknown
             for unknown in (OVERHEAD, *_BASE_OF)
@@ -152,17 +158,3 @@ def _solve(
                 values[base] = errors[base] if values[slope] else current[base]
         return values, errors
     return current, errors
-
-
-def _invert(matrix: list[Vector]) -> list[Vector]:
-    """Gauss-Jordan on a positive definite matrix; a faint ridge keeps it from being singular."""
-    size = len(matrix)
-    rows = [[*row, *(float(index == other) for other in range(size))] for index, row in enumerate(matrix)]
-    for index, row in enumerate(rows):
-        row[index] *= 1 + 1e-9
-    for index in range(size):
-        pivot = rows[index] = [value / rows[index][index] for value in rows[index]]
-        for other, row in enumerate(rows):
-            if other != index:
-                rows[other] = [value - row[index] * step for value, step in zip(row, pivot, strict=True)]
-    return [row[size:] for row in rows]

@@ -5,7 +5,11 @@ from enum import StrEnum
 from typing import NamedTuple
 
 CONTENDED_WEIGHT = 0.1
+"""A request that shared the server was slowed by it, but a busy server may give no others."""
+SUM_ONLY_WEIGHT = 0.25
+"""For the sum of both phases, which says less than either. Some agents produce nothing else."""
 MIN_DECODED = 4
+"""The time of fewer tokens is mostly jitter."""
 
 
 class Phase(StrEnum):
@@ -105,6 +109,6 @@ def samples_of(seen: Measurement) -> list[Sample]:
         outside = not seen.prefill_seconds
         samples.append(Sample(seen.at, start, depth, 0, seen.seen_prefill, weight, doubt, outside))
     elif seen.seen_decode is None and not seen.queued and decoded > 0 and seen.total_wait > 0:
-        # Only the sum is known. It counts for less, but some agents produce nothing else.
-        samples.append(Sample(seen.at, start, depth, decoded, seen.total_wait, weight / 4, doubt, True))
+        weight *= SUM_ONLY_WEIGHT
+        samples.append(Sample(seen.at, start, depth, decoded, seen.total_wait, weight, doubt, True))
     return samples
