@@ -15,14 +15,16 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager
-from itertools import count
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from itertools import count, islice
 from statistics import median
+from urllib.parse import unquote
 
-import aiohttp
 import click
 import orjson
 import psutil
+import uvicorn
 
 from hstar.simulator.workload import synthetic
 
@@ -42,8 +44,6 @@ def main():
 @click.argument("port", type=int)
 def backend(port):
     """Looks like llama.cpp, and reads nothing of a body. The query sets the reply's length, pace, text."""
-    from aiohttp import web
-
     timings = {"cache_n": 0, "prompt_n": 500, "prompt_ms": 100.0, "predicted_n": 9, "predicted_ms": 90.0}
     pages = {
         "/v1/models": {"data": [{"id": "m", "owned_by": "llamacpp"}]},
@@ -54,33 +54,36 @@ def backend(port):
         choices = [{"index": 0, key: {"role": "assistant", "content": said}, "finish_reason": finish}]
         return orjson.dumps({"id": "c", "model": "m", "choices": choices} | extra)
 
-    async def chat(request):
-        await request.read()
-        chunks, pause, tag = request.query.get("reply", "0,0,ok").split(",")
+    async def app(scope, receive, send):
+        async def start(*headers):
+            await send({"type": "http.response.start", "status": 200, "headers": headers})
+
+        async def write(body, more=False):
+            await send({"type": "http.response.body", "body": body, "more_body": more})
+
+        while (await receive()).get("more_body"):
+            pass
+        query = unquote(scope["query_string"].decode()).removeprefix("reply=")
+        chunks, pause, tag = (query or "0,0,ok").split(",")
         if chunks == "0":
-            return web.Response(
-                body=event("message", tag, "stop", timings=timings), content_type="application/json"
-            )
-        response = web.StreamResponse(headers={"content-type": "text/event-stream"})
-        await response.prepare(request)
+            if scope["path"] == ROUTE:
+                body = event("message", tag, "stop", timings=timings)
+            else:
+                body = orjson.dumps(pages.get(scope["path"], {}))
+            await start((b"content-type", b"application/json"), (b"content-length", b"%d" % len(body)))
+            await write(body)
+            return
+
+        closed = asyncio.ensure_future(receive())
+        closed.add_done_callback(lambda _: pages.update({"/closed": {"at": time.time()}}))
+        await start((b"content-type", b"text/event-stream"))
         frame = b"data: %b\n\n" % event("delta", tag)
-        try:
-            for _ in range(int(chunks)):
-                await response.write(frame)
-                await asyncio.sleep(float(pause))
-        finally:
-            pages["/closed"] = {"at": time.time()}
-        await response.write_eof(
-            b"data: %b\n\ndata: [DONE]\n\n" % event("delta", "", "stop", timings=timings)
-        )
-        return response
+        for _ in range(int(chunks)):
+            await write(frame, more=True)
+            await (asyncio.wait([closed], timeout=float(pause)) if float(pause) else asyncio.sleep(0))
+        await write(b"data: %b\n\ndata: [DONE]\n\n" % event("delta", "", "stop", timings=timings))
 
-    async def page(request):
-        return web.json_response(pages.get(request.path, {}))
-
-    app = web.Application(client_max_size=NEVER)
-    app.add_routes([web.post(ROUTE, chat), web.get("/{path:.*}", page)])
-    web.run_app(app, host="127.0.0.1", port=port, print=None, backlog=1024, handler_cancellation=True)
+    uvicorn.run(app, port=port, lifespan="off", log_level="warning", timeout_keep_alive=75)
 
 
 @contextmanager
@@ -186,7 +189,7 @@ def load(streams, requests):
     """Many streams at once: losses, mix-ups, memory and sockets. Then how fast a hang-up travels."""
     with ExitStack() as stack:
         direct, (port, process) = start_both(stack)
-        asyncio.run(_load(port, process, streams, requests))
+        _load(port, process, streams, requests)
         time.sleep(10)  # the pool keeps idle sockets for a few seconds
         print(f"Sockets still open: {sum(each.status != 'LISTEN' for each in process.net_connections())}")
 
@@ -206,23 +209,24 @@ def load(streams, requests):
         )
 
 
-async def _load(port, process, streams, requests):
-    bodies, wrong = zip(range(1, requests + 1), turns_of(2000, True), strict=False), []
+def _load(port, process, streams, requests):
+    def client(first):
+        """The numbers of the requests whose replies were wrong."""
+        wrong = []
+        with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+            for number in range(first, requests + 1, streams):
+                connection.request("POST", f"{ROUTE}?reply=10,0.02,<{number}>", bodies[number - 1])
+                text = connection.getresponse().read().decode()
+                if not text.count(f"<{number}>") == text.count("<") == 10 or not text.endswith("[DONE]\n\n"):
+                    wrong.append(number)
+                if number % (requests // 5) == 0:
+                    print(f"{number:>6} requests: {megabytes(process):.0f} MB")
+        return wrong
 
-    async def client(session):
-        for number, body in bodies:
-            async with session.post(f"{ROUTE}?reply=10,0.02,<{number}>", data=body) as response:
-                text = await response.text()
-            if not text.count(f"<{number}>") == text.count("<") == 10 or not text.endswith("[DONE]\n\n"):
-                wrong.append(number)
-            if number % (requests // 5) == 0:
-                print(f"{number:>6} requests: {megabytes(process):.0f} MB")
-
-    async with aiohttp.ClientSession(
-        f"http://127.0.0.1:{port}", connector=aiohttp.TCPConnector(limit=0)
-    ) as session:
-        await asyncio.gather(*(client(session) for _ in range(streams)))
-    print(f"Lost or mixed up: {len(wrong)}")
+    bodies = list(islice(turns_of(2000, True), requests))
+    with ThreadPoolExecutor(streams) as threads:
+        print(f"Lost or mixed up: {sum(map(len, threads.map(client, range(1, streams + 1))))}")
+    print(f"CPU for each request: {sum(process.cpu_times()[:2]) / requests * 1e3:.1f} ms")
 
 
 if __name__ == "__main__":

@@ -6,9 +6,9 @@ from contextlib import closing, contextmanager
 
 import httpx
 
-from hstar.server.run import running
 from hstar.settings import Settings
 from hstar.store.factory import open_store
+from hstar.web.server import running
 from tests.support.commands import hstar
 from tests.support.processes import started
 from tests.support.real import free_port

@@ -4,10 +4,10 @@ import json
 import httpx
 import pytest
 
-from hstar.backends import discovery
-from hstar.server.run import running
 from hstar.settings import Settings
 from hstar.simulator.backend import Machine, simulated
+from hstar.upstream import discovery
+from hstar.web.server import running
 from tests.support.commands import against, hstar
 from tests.support.real import free_port, llama_server, ollama_server
 

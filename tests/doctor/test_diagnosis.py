@@ -1,9 +1,9 @@
 import pytest
 
-from hstar.backends.info import Kind, ModelInfo
 from hstar.dialects.base import Usage
 from hstar.doctor.diagnosis import CacheTest, Level, of_cache, of_model, of_timings, of_traffic
 from hstar.learning.evidence import Evidence, Identity
+from hstar.upstream.kinds.info import Kind, ModelInfo
 from tests.support.ledger import row
 
 OK, NOTE, PROBLEM = Level

@@ -3,8 +3,8 @@ from dataclasses import replace
 import httpx
 import pytest
 
-from hstar.backends.errors import read_overflow
-from hstar.backends.info import Kind, ModelInfo
+from hstar.upstream.kinds.info import Kind, ModelInfo
+from hstar.upstream.overflow import read_overflow
 from tests.support.discover import discover
 from tests.support.real import llama_server, model_file, ollama_server
 

@@ -1,13 +1,14 @@
 import asyncio
 from dataclasses import replace
 
-import aiohttp
 import pytest
 from openai import AsyncOpenAI, BadRequestError
 
-from hstar.backends import discovery
-from hstar.backends.errors import read_overflow
 from hstar.simulator.backend import Machine, simulated
+from hstar.upstream import discovery
+from hstar.upstream.overflow import read_overflow
+from hstar.upstream.probe import Probe
+from hstar.upstream.transport import PooledTransport
 
 FLAVOURS = ["llama.cpp", "ollama", "vllm"]
 TASK = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "task " * 800}]
@@ -27,9 +28,10 @@ def with_backend(machine, scenario):
 @pytest.mark.parametrize("flavour", FLAVOURS)
 def test_discovery_finds_the_flavour_and_window(flavour):
     async def scenario(backend, ask):
-        async with aiohttp.ClientSession() as session:
-            kind = await discovery.identify(session, backend.url, {})
-            return await discovery.describe(session, backend.url, {}, kind, "simulated", load=True)
+        async with PooledTransport() as transport:
+            probe = Probe(transport, backend.url)
+            kind = await discovery.identify(probe)
+            return await discovery.describe(probe, kind, "simulated", load=True)
 
     info = with_backend(Machine(flavour=flavour, window=9000), scenario)
     assert (info.kind, info.window, info.loaded) == (flavour, 9000, True)

@@ -2,21 +2,22 @@
 
 import asyncio
 
-import aiohttp
-
-from hstar.backends.discovery import describe, identify
-
-
-def call(function, *arguments, **options):
-    """Run one of the discovery functions, all of which take a session first."""
-
-    async def with_session():
-        async with aiohttp.ClientSession() as session:
-            return await function(session, *arguments, **options)
-
-    return asyncio.run(with_session())
+from hstar.upstream.discovery import describe, identify
+from hstar.upstream.probe import Probe
+from hstar.upstream.transport import PooledTransport
 
 
-def discover(url, model, *, headers=None, load=False):
+def call(function, url, headers, *arguments, transport=None, **options):
+    """Run a function that takes a probe first: over real sockets, unless a transport is given."""
+
+    async def with_probe():
+        async with transport or PooledTransport() as opened:
+            return await function(Probe(opened, url, headers), *arguments, **options)
+
+    return asyncio.run(with_probe())
+
+
+def discover(url, model, *, headers=None, load=False, transport=None):
     headers = headers or {}
-    return call(describe, url, headers, call(identify, url, headers), model, load=load)
+    kind = call(identify, url, headers, transport=transport)
+    return call(describe, url, headers, kind, model, load=load, transport=transport)

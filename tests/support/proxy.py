@@ -17,9 +17,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from hstar.learning.evidence import load_evidence
 from hstar.learning.report import report_on
-from hstar.server.run import running
 from hstar.settings import Settings
 from hstar.store.factory import open_store
+from hstar.web.server import running
 
 HSTAR = [sys.executable, "-m", "hstar"]
 
@@ -80,10 +80,10 @@ def _client(url):
 
 
 @contextmanager
-def proxy(upstream, state_dir, **settings):
+def proxy(upstream, state_dir, transport=None, **settings):
     """`settings` are fields of Settings. Profiles and the ledger are in the store once this ends."""
     given = {"upstream": upstream, "state_dir": state_dir, "port": 0, "drain_seconds": 2} | settings
-    with in_thread(running(Settings(**given))) as url, _client(url) as http:
+    with in_thread(running(Settings(**given), transport)) as url, _client(url) as http:
         http.get("/healthz").raise_for_status()
         yield Proxy(url, http)
 

@@ -13,8 +13,6 @@ import click
 import orjson
 from rich.console import Console
 
-from hstar.backends.discovery import Unreachable
-from hstar.backends.info import Kind
 from hstar.cli._options import POLICY_SETTINGS, with_settings
 from hstar.evaluation import report
 from hstar.evaluation.client import RequestFailed, new_http_client
@@ -33,6 +31,8 @@ from hstar.simulator.workload import TURN_TOKENS, Recording, synthetic
 from hstar.store.base import StoreError
 from hstar.store.factory import open_store
 from hstar.telemetry import display
+from hstar.upstream.discovery import Unreachable
+from hstar.upstream.kinds.info import Kind
 
 SIMULATED_WINDOW = 131_072
 REPEATS = 3

@@ -11,7 +11,6 @@ import click
 from rich.console import Console
 from rich.table import Column, Table
 
-from hstar.backends.discovery import Unreachable
 from hstar.evaluation.client import Client, RequestFailed, new_http_client
 from hstar.evaluation.progress import Bar, progress_bar
 from hstar.evaluation.replay import Asking, count_turns, replay
@@ -23,6 +22,7 @@ from hstar.settings import Settings, Tuning, Upstream
 from hstar.simulator.backend import Machine, simulated
 from hstar.simulator.workload import synthetic
 from hstar.telemetry import display
+from hstar.upstream.discovery import Unreachable
 
 WORKLOAD_TOKENS = 200_000
 SERVED_SPEED = 20

@@ -13,7 +13,6 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from hstar.backends.discovery import Unreachable
 from hstar.cli._options import with_settings
 from hstar.doctor import diagnosis
 from hstar.doctor.diagnosis import Finding, Level
@@ -26,6 +25,7 @@ from hstar.store.base import StoreError
 from hstar.store.factory import DATABASE_NAME, open_store
 from hstar.store.rows import LedgerRow
 from hstar.telemetry import display
+from hstar.upstream.discovery import Unreachable
 
 LEDGER_ROWS = 2000
 RECENT_SECONDS = 7 * 86_400

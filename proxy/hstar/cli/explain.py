@@ -1,5 +1,6 @@
 """`hstar explain`"""
 
+import asyncio
 import re
 from collections.abc import Iterator
 from itertools import groupby
@@ -7,13 +8,15 @@ from pathlib import Path
 
 import click
 
+from hstar.background.compactor import Change
 from hstar.cli._options import POLICY_SETTINGS, with_settings
 from hstar.cli._profiles import opened_store, read_profiles
 from hstar.compaction.render import spell
+from hstar.conversation.assess import Conditions
 from hstar.conversation.decide import Assessment
 from hstar.conversation.prompt import Prompt
-from hstar.conversation.rehearsal import Cut, Rehearsal, rehearse
 from hstar.dialects.registry import CHAT
+from hstar.evaluation.dry_run import DryRun, dry_run
 from hstar.evaluation.recordings import RecordingError, load_recordings
 from hstar.learning.evidence import Evidence
 from hstar.learning.report import ProfileReport, report_on
@@ -46,12 +49,14 @@ def command(settings: Settings, file: Path, model: str | None) -> None:
     profile = report_on(evidence, evidence.speeds(), settings) if evidence else None
     speeds = profile.speeds if profile and profile.learned else None
     window = settings.window or (profile.window if profile else None) or ASSUMED_WINDOW
+    conditions, typical = (
+        Conditions(settings, window, speeds),
+        profile.typical if profile else WorkloadStats(),
+    )
     for conversation in conversations:
         request = CHAT.read({"messages": conversation.messages, "tools": conversation.tools})
-        rehearsal = rehearse(
-            CHAT, request, settings, window, speeds, profile.typical if profile else WorkloadStats()
-        )
-        lines = [conversation.name, *_story(rehearsal, profile)]
+        run = asyncio.run(dry_run(CHAT, request, conditions, typical))
+        lines = [conversation.name, *_story(run, profile)]
         # Recorded tool output may hold escape codes, which a terminal would act on.
         click.echo(_CONTROL.sub("", "\n".join(lines)))
 
@@ -65,8 +70,8 @@ def _evidence(settings: Settings, model: str | None) -> Evidence | None:
     return max(matching, key=lambda each: each.observations, default=None)
 
 
-def _story(rehearsal: Rehearsal, profile: ProfileReport | None) -> Iterator[str]:
-    final, cuts = rehearsal.final, rehearsal.cuts
+def _story(run: DryRun, profile: ProfileReport | None) -> Iterator[str]:
+    final, cuts = run.final, run.compactions
     original = final.calibration.tokens(final.prompt.original_size)
     yield f"{_messages(final.prompt):,} messages, about {original:,} tokens. All sizes are estimates."
     yield from _why(cuts[0].before if cuts else final, profile)
@@ -75,8 +80,8 @@ def _story(rehearsal: Rehearsal, profile: ProfileReport | None) -> Iterator[str]
         sizes = f"{cut.before.tokens:,} -> {cut.after.tokens:,} tokens"
         yield f"  after message {_messages(cut.before.prompt):,}: {sizes} ({cut.reason})"
     if not cuts:
-        yield "  Nowhere yet." + (" Below is what a compaction would do now." if rehearsal.preview else "")
-    if last := cuts[-1] if cuts else rehearsal.preview:
+        yield "  Nowhere yet." + (" Below is what a compaction would do now." if run.preview else "")
+    if last := cuts[-1] if cuts else run.preview:
         yield from _outcome(last)
 
 
@@ -95,7 +100,7 @@ def _why(assessment: Assessment, profile: ProfileReport | None) -> Iterator[str]
                 yield f"  {name} runs at {before:,.0f} tokens/s before it, and {after:,.0f} after."
 
 
-def _outcome(cut: Cut) -> Iterator[str]:
+def _outcome(cut: Change) -> Iterator[str]:
     prompt, scaled = cut.after.prompt, cut.after.calibration.scaled
     transcript, kept = prompt.transcript, dict(prompt.kept())
     items, offset, head = transcript.items, len(transcript.preamble.messages), head_length(transcript.items)

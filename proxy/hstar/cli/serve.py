@@ -13,7 +13,7 @@ from hstar.store.base import StoreError
 @with_settings(*ALL_SETTINGS)
 def command(settings: Settings) -> None:
     """Run the proxy. Each flag is also an HSTAR_* variable and a key in the config file."""
-    from hstar.server.run import serve  # slow to import, and --help does without it
+    from hstar.web.server import serve  # slow to import, and --help does without it
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("hstar").setLevel(settings.log_level.upper())

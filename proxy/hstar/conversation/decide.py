@@ -9,7 +9,7 @@ from hstar.compaction.plan import Plan
 from hstar.compaction.planner import FLOOR_SHARE, compact, protected_size
 from hstar.compaction.trim import trim
 from hstar.conversation.prompt import Prompt
-from hstar.conversation.track import Track
+from hstar.conversation.state import ConversationState
 from hstar.learning.calibration import Calibration
 from hstar.learning.targets import ContextWindow, Targets
 from hstar.sanitize.first_sight import FirstSight
@@ -123,30 +123,30 @@ def after_overflow(assessment: Assessment, overflows: int) -> Decision:
     return Decision("overflow", min(round(decision.keep * share), ceiling), ceiling)
 
 
-def due_soon(assessment: Assessment, track: Track, reply_tokens: int) -> Decision | None:
+def due_soon(assessment: Assessment, state: ConversationState, reply_tokens: int) -> Decision | None:
     """A compaction to make in the pause after this reply, if the next turn is likely to need one.
 
     The warmed prompt lacks the reply, which must be read again: about one ordinary wait for a
     first token. So the pauses have to be longer than that.
     """
-    if not track.inputs or len(track.pauses) < MIN_PAUSES:
+    if not state.inputs or len(state.pauses) < MIN_PAUSES:
         return None
-    likely_input = sorted(track.inputs)[int(len(track.inputs) * LIKELY_INPUT_QUANTILE)]
+    likely_input = sorted(state.inputs)[int(len(state.inputs) * LIKELY_INPUT_QUANTILE)]
     if (
         assessment.tokens + reply_tokens + min(likely_input, assessment.leeway)
         <= assessment.targets.threshold
     ):
         return None
-    if median(track.pauses) < max(MIN_PAUSE_SECONDS, median(track.waits)) or not assessment.would_gain():
+    if median(state.pauses) < max(MIN_PAUSE_SECONDS, median(state.waits)) or not assessment.would_gain():
         return None
     return decision_for("prewarm", assessment)
 
 
-def usable_draft(assessment: Assessment, track: Track) -> Plan | None:
+def usable_draft(assessment: Assessment, state: ConversationState) -> Plan | None:
     """The plan drafted for this prompt, or for one not much shorter."""
-    if track.draft is None:
+    if state.draft is None:
         return None
-    basis, plan = track.draft
+    basis, plan = state.draft
     growth = assessment.calibration.scaled(assessment.prompt.size - basis.size)
     return plan if assessment.prompt.extends(basis) and growth <= assessment.leeway else None
 

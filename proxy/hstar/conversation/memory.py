@@ -1,4 +1,7 @@
-"""Recent conversations, so that a turn pays only for the messages that are new."""
+"""Recent conversations, so that a turn pays only for the messages that are new.
+
+This cache is the only thing in the package that changes. What it holds is immutable, and is replaced.
+"""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -7,9 +10,10 @@ from hashlib import blake2b
 import orjson
 from cachetools import LRUCache
 
-from hstar.conversation.track import Track
+from hstar.conversation.state import ConversationState
 from hstar.dialects.base import Dialect, Request
 from hstar.dialects.transcript import Transcript, opening_of, read_transcript, shared_messages
+from hstar.learning.workload import WorkloadStats
 from hstar.messages.steps import head_length
 from hstar.policy.budget import task_type_of
 from hstar.sanitize.first_sight import FirstSight
@@ -23,12 +27,24 @@ RESTATED_MESSAGES = 3
 """How far back a client may alter its messages (moving a cache marker, say) and still be going on."""
 
 
+@dataclass(eq=False, slots=True)
+class StateCell:
+    """The latest state of a conversation on one model. A turn and its background work share the cell."""
+
+    state: ConversationState
+
+
 @dataclass(eq=False)
 class Conversation:
     transcript: Transcript
     body_bytes: int = 0
-    tracks: dict[str, Track] = field(default_factory=dict)
+    cells: dict[str, StateCell] = field(default_factory=dict)
     """By model."""
+
+    def cell_for(self, model: str, typical: WorkloadStats) -> StateCell:
+        if model not in self.cells:
+            self.cells[model] = StateCell(ConversationState.starting_from(typical))
+        return self.cells[model]
 
     @cached_property
     def task_type(self) -> str:

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from hstar.backends.info import Kind, ModelInfo
 from hstar.dialects.base import Usage
 from hstar.learning.evidence import Evidence
 from hstar.store.rows import LedgerRow
+from hstar.upstream.kinds.info import Kind, ModelInfo
 
 TINY_WINDOW = 4096
 SMALL_WINDOW = 16_384

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 
-import aiohttp
+import httpx
 
-from hstar.backends import discovery
-from hstar.backends.info import ModelInfo
 from hstar.learning.evidence import Identity
-from hstar.server.upstreams import identity_of
 from hstar.settings import DEFAULT_UPSTREAM, Settings, Upstream
+from hstar.upstream import discovery
+from hstar.upstream.kinds.info import ModelInfo
+from hstar.upstream.probe import Probe
+from hstar.upstream.routing import identity_of
+from hstar.upstream.transport import PooledTransport
 
 
 @dataclass(frozen=True)
@@ -47,17 +49,17 @@ async def find_target(
 ) -> Target:
     """With no `model`, the first that the server lists. Raises Unreachable."""
     server = server or server_name_for(settings, model)
-    async with aiohttp.ClientSession() as session:
+    async with PooledTransport() as transport:
         upstream = settings.upstreams.get(server) or settings.upstream_at(
-            settings.upstream or await _local(session)
+            settings.upstream or await _local(transport)
         )
-        url, headers = upstream.url, _key_headers(upstream)
+        probe = Probe(transport, upstream.url, _key_headers(upstream))
         try:
-            kind = await discovery.identify(session, url, headers)
-            model = model or next(iter(await discovery.list_models(session, url, headers)), "")
-            info = await discovery.describe(session, url, headers, kind, model, load=load)
+            kind = await discovery.identify(probe)
+            model = model or next(iter(await discovery.list_models(probe)), "")
+            info = await discovery.describe(probe, kind, model, load=load)
         except discovery.Unreachable as error:
-            raise discovery.Unreachable(f"{url}: {error}") from error
+            raise discovery.Unreachable(f"{upstream.url}: {error}") from error
     identity = identity_of(server, upstream.labels, info)
     own_window = settings.models[model].window if model in settings.models else None
     return Target(upstream, model, info, identity, _least(own_window, upstream.window))
@@ -65,12 +67,12 @@ async def find_target(
 
 async def listed_models(url: str) -> list[str]:
     """Raises Unreachable."""
-    async with aiohttp.ClientSession() as session:
-        return await discovery.list_models(session, url, {})
+    async with PooledTransport() as transport:
+        return await discovery.list_models(Probe(transport, url))
 
 
-async def _local(session: aiohttp.ClientSession) -> str:
-    if found := await discovery.find_local(session, discovery.USUAL_URLS):
+async def _local(transport: httpx.AsyncBaseTransport) -> str:
+    if found := await discovery.find_local(transport, discovery.USUAL_URLS):
         return found[0]
     raise discovery.Unreachable(f"no inference server at {', '.join(discovery.USUAL_URLS)}")
 

@@ -16,10 +16,10 @@ from hstar.evaluation.retention import Retention, retention_of
 from hstar.evaluation.tap import tapped
 from hstar.evaluation.target import Target
 from hstar.learning.evidence import load_evidence
-from hstar.server.run import running
 from hstar.settings import Settings, Tuning
 from hstar.simulator.workload import Recording
 from hstar.store.factory import open_store
+from hstar.web.server import running
 
 # A replay leaves no idle time to prewarm in, and its replies are cut off, so none could be repaired.
 _OFF: dict[str, Any] = {"prewarm": False, "repair": False, "shadow": False, "turn_budgets": False}

@@ -13,6 +13,9 @@ class StoreError(Exception):
 class Store(ABC):
     """Opens lazily: any method may raise StoreError, and a later call may work."""
 
+    shared = False
+    """Whether replicas on other machines add plans to it."""
+
     @abstractmethod
     def find_plans(self, keys: Sequence[bytes]) -> dict[bytes, list[bytes]]:
         """The plans under each of these keys that has any, oldest generation first.

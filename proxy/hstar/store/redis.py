@@ -50,6 +50,8 @@ return found
 
 
 class RedisStore(Store):
+    shared = True
+
     def __init__(self, url: str, retention: Retention, migrations: Sequence[Migration] = MIGRATIONS) -> None:
         try:
             self._client: Any = redis.Redis.from_url(

@@ -1,1 +1,1 @@
-"""What an operator sees: metrics, the ledger, events and the status page."""
+"""What an operator sees: metrics, events, costs and totals of the ledger."""

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
@@ -33,6 +33,13 @@ class Event:
 
     kind: EventKind
     details: Json
+
+    def spelled(self, separator: str) -> str:
+        return separator.join(f"{name}={value}" for name, value in self.details.items())
+
+
+Publish = Callable[[str, str, str, Event], None]
+"""Reports an event of a workspace, a conversation and a model to the feed and the metrics."""
 
 
 class EventFeed:

@@ -1,1 +1,0 @@
-"""What each kind of inference server tells about itself, and how to ask."""

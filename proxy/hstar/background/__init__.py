@@ -1,0 +1,1 @@
+"""Work beside a request or between requests: compacting, summaries, warm-ups, refits and upkeep."""

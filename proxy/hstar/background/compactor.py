@@ -1,0 +1,122 @@
+"""Carrying out the decisions on one conversation. A turn, a warm-up and `hstar explain` all go this way."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from time import monotonic
+
+from hstar.compaction.plan import Plan
+from hstar.conversation.assess import Conditions, assess
+from hstar.conversation.decide import Assessment, Decision, Reason, Rules, due_now
+from hstar.conversation.memory import StateCell
+from hstar.conversation.prompt import Prompt, Rendered
+from hstar.dialects.transcript import Transcript
+from hstar.store.plans import Plans
+from hstar.telemetry.events import Event
+
+LOOKUP_ABOVE_SIZE = 1000
+"""A shorter history is looked up only when a compaction is due: at worst, it is cheap to prefill."""
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """A new plan, now in force."""
+
+    reason: Reason
+    plan: Plan
+    before: Assessment
+    after: Assessment
+    seconds: float
+    summary_seconds: float | None
+
+    @property
+    def is_compaction(self) -> bool:
+        return self.reason != "recall"
+
+    @property
+    def event(self) -> Event:
+        before, after = self.before.tokens, self.after.tokens
+        if not self.is_compaction:
+            return Event("recall", {"tokens": after - before})
+        sizes = {"tokens_before": before, "tokens_after": after}
+        losses = {"dropped": self.plan.dropped, "instructions_dropped": self.plan.instructions_dropped}
+        return Event("compaction", {"reason": self.reason, **sizes, **losses})
+
+
+@dataclass(frozen=True, slots=True)
+class Compactor:
+    """Without `plans` nothing is stored, and without `summarise` no model is asked."""
+
+    cell: StateCell
+    conditions: Conditions
+    rules: Rules
+    plans: Plans | None = None
+    summarise: Callable[[Assessment, Plan], Awaitable[str]] | None = None
+
+    async def advance(self, transcript: Transcript) -> tuple[Assessment, Change | None]:
+        """Apply the plan in force to a new request, and make another if one is due."""
+        assessment = self.current(transcript)
+        decision = due_now(assessment, self.rules.limits)
+        prompt = await self._looked_up(assessment.prompt, is_due=decision is not None)
+        self._adopt(prompt)
+        if prompt is not assessment.prompt:
+            assessment = self.assess(prompt)
+            decision = due_now(assessment, self.rules.limits)
+        change = await self.carry_out(decision, assessment) if decision else None
+        return change.after if change else assessment, change
+
+    def current(self, transcript: Transcript) -> Assessment:
+        """The request under the plan that is in memory, if that still applies."""
+        rendered = self.cell.state.rendered
+        return self.assess(Prompt(transcript, rendered and rendered.carried_to(transcript)))
+
+    def assess(self, prompt: Prompt) -> Assessment:
+        self.cell.state, assessment = assess(self.cell.state, prompt, self.conditions)
+        return assessment
+
+    async def plan(self, decision: Decision, prompt: Prompt) -> Plan | None:
+        """In a thread, so that other requests' streams keep flowing."""
+        return await asyncio.to_thread(decision.carry_out, prompt, self.rules.limits)
+
+    async def carry_out(
+        self, decision: Decision, before: Assessment, drafted: Plan | None = None
+    ) -> Change | None:
+        """Make the plan, store it and put it in force. None if there is nothing to change."""
+        began, transcript, summary_seconds = monotonic(), before.prompt.transcript, None
+        plan = drafted or await self.plan(decision, before.prompt)
+        if plan is None:
+            return None
+        wants_summary = before.summary_tokens and plan.dropped and decision.reason in ("threshold", "prewarm")
+        if wants_summary and self.summarise:
+            asked = monotonic()
+            plan = replace(plan, summary=await self.summarise(before, plan))
+            summary_seconds = monotonic() - asked
+        if self.plans:
+            prompt = await self.plans.add(plan, transcript)
+        else:
+            prompt = Prompt(transcript, Rendered.of(plan, transcript))
+
+        if decision.reason != "recall":
+            self.cell.state = self.cell.state.compacted(before.prompt, self.conditions.tuning)
+        self._adopt(prompt)
+        after = self.assess(prompt)
+        return Change(decision.reason, plan, before, after, monotonic() - began, summary_seconds)
+
+    async def _looked_up(self, prompt: Prompt, is_due: bool) -> Prompt:
+        """The prompt under the store's plan, where the one in memory cannot be trusted."""
+        state, plans, transcript = self.cell.state, self.plans, prompt.transcript
+        if plans is None:
+            return prompt
+        lost = not state.looked_up or (state.rendered is not None and prompt.rendered is None)
+        unsure = (lost or plans.shared) and transcript.size_from() > LOOKUP_ABOVE_SIZE
+        if not (unsure or is_due):
+            return prompt
+        self.cell.state = replace(state, looked_up=True)
+        prompt = await plans.latest(prompt)
+        if lost:
+            return await plans.reanchored(transcript, prompt.plan.reach if prompt.plan else 0) or prompt
+        return prompt
+
+    def _adopt(self, prompt: Prompt) -> None:
+        if self.cell.state.rendered is not prompt.rendered:
+            self.cell.state = replace(self.cell.state, rendered=prompt.rendered)

@@ -1,0 +1,49 @@
+"""A conversation's request on one model, and the compactor that works on it."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from hstar.background.compactor import Compactor
+from hstar.background.learner import Learner
+from hstar.background.summaries import Summariser
+from hstar.conversation.assess import Conditions
+from hstar.conversation.decide import Rules
+from hstar.conversation.memory import StateCell
+from hstar.dialects.base import Dialect, Request
+from hstar.settings import Tuning
+from hstar.store.async_store import AsyncStore
+from hstar.store.plans import Plans
+from hstar.upstream.routing import Route
+
+
+@dataclass(frozen=True, slots=True)
+class RoutedRequest:
+    """Holds nothing of the client's connection, so that work on it can outlast the turn."""
+
+    workspace: str
+    conversation_id: str
+    tuning: Tuning
+    rules: Rules
+    dialect: Dialect
+    request: Request
+    route: Route
+    cell: StateCell
+
+
+@dataclass(frozen=True)
+class Compactors:
+    store: AsyncStore
+    learner: Learner
+    summariser: Summariser
+
+    def of(self, routed: RoutedRequest) -> Compactor:
+        """With the window and the curves as they are known now."""
+        route, request, tuning = routed.route, routed.request, routed.tuning
+        speeds = self.learner.profile(route.identity).speeds
+        conditions = Conditions(
+            tuning, route.window_for(request), speeds, request.output_cap, route.backend.cuts_silently
+        )
+        # Plans made in the shadow must not come into force when the shadow is lifted.
+        plans = Plans(self.store, (routed.workspace, route.info.model, tuning.shadow))
+        summarise = partial(self.summariser.summarise, tuning, route, routed.dialect, request)
+        return Compactor(routed.cell, conditions, routed.rules, plans, summarise)

@@ -1,0 +1,143 @@
+"""One conversation on one model, from turn to turn. All of it can be lost: only plans must last.
+
+The state is immutable. Each method that is named for something that happened returns the state after it.
+"""
+
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from hstar.compaction.plan import Plan
+from hstar.compaction.refetch import Fetch, classify_fetch
+from hstar.conversation.prompt import Prompt, Rendered
+from hstar.learning.calibration import Calibration
+from hstar.learning.curves import Speeds
+from hstar.learning.samples import Measurement
+from hstar.learning.targets import Targets
+from hstar.learning.threshold import rebuild_seconds
+from hstar.learning.workload import WorkloadEstimator, WorkloadStats
+from hstar.settings import Tuning
+
+T = TypeVar("T")
+
+RECENT_TURNS = 16
+
+
+@dataclass(frozen=True, slots=True)
+class CachedPrompt:
+    """The last request that put the conversation in the server's cache, as the server counted it."""
+
+    prompt: Prompt
+    tokens: int
+    output_tokens: int
+
+
+@dataclass(frozen=True, slots=True)
+class ConversationState:
+    calibration: Calibration
+    workload: WorkloadEstimator
+    last: CachedPrompt | None = None
+    turns: int = 0
+
+    rendered: Rendered | None = None
+    """The plan in force."""
+    looked_up: bool = False
+    """The store has been asked for a plan."""
+    draft: tuple[Prompt, Plan] | None = None
+    """A plan made ahead of need, and the prompt that it was made for."""
+    reached: int = 0
+    """The size in tokens that the last compaction really left."""
+    held_targets: tuple[object, Targets] | None = None
+    """R and H, and what they were chosen from."""
+
+    guessed_window: int | None = None
+    """From a refusal that named no limit. The guess may be far out, so no other conversation has it."""
+    largest_cap: int = 0
+
+    idle_since: float | None = None
+    pauses: tuple[float, ...] = ()
+    """Seconds between a reply and the next request."""
+    waits: tuple[float, ...] = ()
+    """Seconds to the first token."""
+    inputs: tuple[int, ...] = ()
+    """Tokens that the client added to a reply."""
+    replies: tuple[int, ...] = ()
+    """Tokens that the model generated."""
+
+    @classmethod
+    def starting_from(cls, typical: WorkloadStats) -> "ConversationState":
+        return cls(Calibration(typical.token_scale), WorkloadEstimator.starting_from(typical))
+
+    def stats(self, prompt: Prompt) -> WorkloadStats:
+        return self.workload.stats(self.calibration.tokens(prompt.head_size), self.calibration.scale)
+
+    def arrived(self, now: float) -> "ConversationState":
+        if self.idle_since is None:
+            return self
+        return replace(self, pauses=_recent(self.pauses, now - self.idle_since), idle_since=None)
+
+    def replied(self, now: float) -> "ConversationState":
+        return replace(self, idle_since=now)
+
+    def compacted(self, before: Prompt, tuning: Tuning) -> "ConversationState":
+        adapt_keep = tuning.keep == "auto" and tuning.loss_weight > 0
+        workload = self.workload.closed_cycle(
+            followed_compaction=before.plan is not None, adapt_keep=adapt_keep
+        )
+        return replace(self, workload=workload, draft=None)
+
+    def counted(self, prompt: Prompt, tokens: int) -> "ConversationState":
+        """The server has said how long a prompt is."""
+        return replace(self, calibration=self.calibration.observed(prompt.size, tokens))
+
+    def served(self, prompt: Prompt, seen: Measurement) -> "ConversationState":
+        """After any request, a warm-up too."""
+        return replace(
+            self,
+            calibration=self.calibration.observed(prompt.size, seen.prompt_tokens),
+            last=CachedPrompt(prompt, seen.prompt_tokens, seen.output_tokens),
+        )
+
+    def took_turn(self, prompt: Prompt, seen: Measurement) -> "ConversationState":
+        """After a request of the client's."""
+        last, decode, items = self.last, seen.seen_decode or 0.0, prompt.transcript.items
+        workload, inputs = self.workload, self.inputs
+        if last and prompt.follows(last.prompt) and len(items) > len(last.prompt.transcript.items):
+            fetch = classify_fetch(items, last.prompt.plan)
+            seconds = seen.seen_prefill + decode if seen.seen_prefill else seen.total_wait
+            workload = workload.took_turn(
+                seconds, repeated=fetch is Fetch.REPEAT, refetched=fetch is Fetch.REFETCH
+            )
+            if prompt.plan is last.prompt.plan:
+                added = _input_tokens(last, seen)
+                workload = workload.grew(seen.prompt_tokens - last.tokens, added, last.output_tokens)
+                inputs = _recent(inputs, added)
+        return replace(
+            self.served(prompt, seen),
+            workload=workload,
+            turns=self.turns + 1,
+            inputs=inputs,
+            replies=_recent(self.replies, seen.output_tokens),
+            waits=_recent(self.waits, seen.first_token_wait or max(0.0, seen.total_wait - decode)),
+        )
+
+    def rebuilt(
+        self, prompt: Prompt, reached: int, waited: float | None, making: float, speeds: Speeds | None
+    ) -> "ConversationState":
+        """After the first request under a new plan, which shows R, and the B and F that were waited for."""
+        head = self.calibration.tokens(prompt.head_size)
+        predicted = rebuild_seconds(speeds, head, reached) if speeds else 0
+        share = waited / predicted if predicted and waited is not None else None
+        return replace(
+            self, workload=self.workload.rebuilt(share, making), reached=reached, held_targets=None
+        )
+
+
+def _input_tokens(last: CachedPrompt, seen: Measurement) -> int:
+    if seen.cache_hit and seen.cached_tokens is not None:
+        return seen.prompt_tokens - seen.cached_tokens
+    growth = seen.prompt_tokens - last.tokens
+    return growth - last.output_tokens if growth >= last.output_tokens else max(0, growth)
+
+
+def _recent(values: tuple[T, ...], newest: T) -> tuple[T, ...]:
+    return (*values, newest)[-RECENT_TURNS:]

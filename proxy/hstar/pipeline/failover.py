@@ -1,0 +1,51 @@
+"""Failover: where a turn goes first, and where it goes next when that fails."""
+
+import asyncio
+from time import time
+
+from hstar.errors import UpstreamError
+from hstar.pipeline.turn import Emit, Turn
+from hstar.policy.fallback import Retry, Switch, asked_wait, next_step
+from hstar.settings import Settings
+from hstar.telemetry.events import Event
+from hstar.upstream.routing import Route, Upstreams
+
+
+class Failover:
+    """The routes of one turn."""
+
+    def __init__(self, settings: Settings, upstreams: Upstreams, turn: Turn, emit: Emit) -> None:
+        self._settings, self._upstreams, self._turn, self._emit = settings, upstreams, turn, emit
+        self._first: Route | None = None
+        self._tried, self._retries = {turn.model}, 0
+
+    async def first_route(self) -> Route:
+        self._first = await self._route_to(self._turn.model)
+        return self._first
+
+    async def route_after(self, failed: Route, error: UpstreamError) -> Route:
+        """The same model after a wait, or another one. Raises the error if there is nothing left to try."""
+        settings, model = self._settings, failed.config
+        backoff = settings.retry_backoff * 2**self._retries if self._retries < settings.retries else None
+        wait = asked_wait(error.headers.get("retry-after"), time())
+        alternatives = filter(None, (model.cheaper, model.stronger))
+        barred = self._tried | {name for name in alternatives if not self._turn.caller.allows(name)}
+        match next_step(error.status, wait, model, backoff, barred):
+            case Retry(seconds):
+                self._emit(
+                    Event("retry", {"model": failed.model, "status": error.status, "wait_seconds": seconds})
+                )
+                self._retries += 1
+                await asyncio.sleep(seconds)
+                return await self._route_to(failed.model)
+            case Switch(other, reason):
+                moved = {"from_model": failed.model, "to_model": other}
+                self._emit(Event("fallback", {**moved, "reason": reason, "status": error.status}))
+                self._tried, self._retries = self._tried | {other}, 0
+                return await self._route_to(other)
+        raise error
+
+    async def _route_to(self, model: str) -> Route:
+        # Loading a model with its default window would undo the one that the request sets.
+        load = self._turn.request.window is None
+        return await self._upstreams.route(model, self._turn.headers, self._first, load)

@@ -1,0 +1,74 @@
+"""Learn: add a reply's counts and timings to the conversation's state and the model's profile."""
+
+from dataclasses import dataclass
+from time import monotonic
+
+from hstar.background.learner import Learner
+from hstar.conversation.prefix_cache import added_tokens, guess_cache
+from hstar.conversation.savings import seconds_saved
+from hstar.learning.curves import Speeds
+from hstar.learning.evidence import Observation
+from hstar.learning.samples import Measurement, samples_of
+from hstar.learning.threshold import rebuild_seconds
+from hstar.pipeline.turn import Rewrite
+from hstar.upstream.dispatch import UpstreamResponse
+
+STATS_EVERY = 4
+"""Turns. Side requests never get this far, and so do not shape the typical conversation."""
+NEAR_WINDOW = 0.7
+SUSPICIOUSLY_SHORT = 0.75
+
+
+@dataclass(frozen=True, slots=True)
+class Balance:
+    """What compacting cost and saved on one turn."""
+
+    rebuild_seconds: float | None = None
+    seconds_saved: float | None = None
+
+
+def learn(learner: Learner, rewrite: Rewrite, response: UpstreamResponse) -> Balance:
+    routed, prompt, cost = rewrite.routed, rewrite.sent, rewrite.cost
+    before = routed.cell.state = routed.cell.state.replied(monotonic())
+    seen = response.measured(lambda tokens: guess_cache(before, prompt, tokens))
+    if seen is None or routed.request.choices > 1 or _was_cut_by_server(rewrite, seen):
+        return Balance()
+
+    identity = routed.route.identity
+    speeds, added = learner.profile(identity).speeds, added_tokens(before, prompt, seen.prompt_tokens)
+    state, waited = before.took_turn(prompt, seen), None
+    if cost and not routed.tuning.shadow:
+        waited, reached = cost.rebuild_wait(seen, added), cost.warmed_to or seen.prompt_tokens
+        state = state.rebuilt(prompt, reached, waited, cost.making_seconds, speeds)
+    routed.cell.state = state
+
+    stats = state.stats(prompt) if cost or state.turns % STATS_EVERY == 0 else None
+    learner.observe(identity, Observation(samples_of(seen), rewrite.window, seen.cache_hit, stats))
+    return Balance(waited, _saving(rewrite, speeds, seen, added, waited) if speeds else None)
+
+
+def _was_cut_by_server(rewrite: Rewrite, seen: Measurement) -> bool:
+    """Trusting the count of a prompt that was cut would make the next one longer still."""
+    assessment = rewrite.assessment
+    expected = assessment.calibration.tokens(rewrite.sent.size)
+    if not assessment.cuts_silently or expected < NEAR_WINDOW * assessment.context.window:
+        return False
+    return expected > assessment.context.window or (
+        assessment.calibration.latest.tokens > 0 and seen.prompt_tokens < SUSPICIOUSLY_SHORT * expected
+    )
+
+
+def _saving(rewrite: Rewrite, speeds: Speeds, seen: Measurement, added: int, waited: float | None) -> float:
+    prompt, tokens = rewrite.assessment.prompt, rewrite.routed.cell.state.calibration.tokens
+    if prompt.plan is None:
+        return 0.0
+    if rewrite.routed.tuning.shadow:
+        full, short = seen.prompt_tokens, tokens(prompt.size)
+    else:
+        full, short = min(tokens(prompt.original_size), rewrite.assessment.context.usable), seen.prompt_tokens
+    lost = 0.0
+    if rewrite.cost:
+        if waited is None:
+            waited = rebuild_seconds(speeds, tokens(prompt.head_size), max(0, short - added))
+        lost = waited + rewrite.cost.making_seconds
+    return seconds_saved(speeds, max(full, short), short, added, seen.output_tokens, lost)

@@ -1,0 +1,146 @@
+"""Record: a turn's ledger row and log line. Success, failure and hang-up all end here."""
+
+import logging
+from dataclasses import dataclass, field
+from time import monotonic, time
+
+from hstar.dialects.base import Dialect, Usage
+from hstar.errors import RequestError
+from hstar.pipeline.learn import Balance
+from hstar.pipeline.repair import Repaired
+from hstar.pipeline.turn import Attempt, Caller, History, Rewrite, Turn
+from hstar.policy.budget import Budget
+from hstar.store.ledger import Ledger
+from hstar.store.rows import LedgerRow
+from hstar.telemetry.cost import price_turn
+from hstar.telemetry.events import Event
+from hstar.telemetry.metrics import Metrics
+from hstar.upstream.dispatch import UpstreamResponse
+from hstar.upstream.routing import Route
+
+log = logging.getLogger("hstar.turns")
+
+
+@dataclass(slots=True)
+class Journal:
+    """What each step returned, as far as the turn got. Only the story writes it."""
+
+    caller: Caller
+    dialect: Dialect
+    clock_time: float = field(default_factory=time)
+    arrived: float = field(default_factory=monotonic)
+    events: list[Event] = field(default_factory=list)
+
+    turn: Turn | None = None
+    history: History | None = None
+    budget: Budget | None = None
+    route: Route | None = None
+    attempt: Attempt | None = None
+    response: UpstreamResponse | None = None
+    repaired: Repaired | None = None
+    balance: Balance | None = None
+
+    error: RequestError | None = None
+    hung_up: bool = False
+
+    @property
+    def rewrite(self) -> Rewrite | None:
+        return self.attempt.rewrite if self.attempt else None
+
+    @property
+    def outcome(self) -> str:
+        if self.hung_up:
+            return "hangup"
+        if self.error:
+            return self.error.outcome
+        return "budget" if self.budget and self.budget.exhausted else "ok"
+
+
+def record(ledger: Ledger, metrics: Metrics, journal: Journal, status: int | None) -> None:
+    row = _row_of(journal, status)
+    ledger.add(row)
+    metrics.turn(row)
+    _log(journal, row)
+
+
+def _row_of(journal: Journal, status: int | None) -> LedgerRow:
+    row = LedgerRow(
+        time=journal.clock_time,
+        tenant=journal.caller.tenant,
+        workspace=journal.caller.workspace,
+        dialect=journal.dialect.name,
+        outcome=journal.outcome,
+        status=status,
+        total_seconds=monotonic() - journal.arrived,
+        fallbacks=sum(event.kind == "fallback" for event in journal.events),
+    )
+    if turn := journal.turn:
+        row.model_requested, row.action = turn.request.model, turn.plain_action
+    if history := journal.history:
+        row.conversation, row.task_type = history.id, history.task_type
+        row.turn, row.prefix_changed = history.transcript.model_turns + 1, history.prefix_changed
+    if budget := journal.budget:
+        row.turn, row.turn_limit = budget.total + 1, budget.limit
+    if route := journal.route:
+        row.model_used, row.upstream = route.info.model, route.server.link.name
+    if rewrite := journal.rewrite:
+        _add_rewrite(row, rewrite)
+    if repaired := journal.repaired:
+        row.repair, row.repair_attempts = repaired.result, repaired.attempts
+    if balance := journal.balance:
+        row.rebuild_seconds, row.estimated_seconds_saved = balance.rebuild_seconds, balance.seconds_saved
+    if response := journal.response:
+        _add_response(row, response, repaired.usage if repaired else response.reply.usage, journal.arrived)
+    return row
+
+
+def _add_rewrite(row: LedgerRow, rewrite: Rewrite) -> None:
+    assessment = rewrite.assessment
+    row.action, row.window, row.threshold = (
+        rewrite.action,
+        rewrite.window,
+        assessment.targets.stated_threshold,
+    )
+    row.original_tokens = assessment.calibration.tokens(assessment.prompt.original_size)
+    row.head_tokens = assessment.calibration.tokens(assessment.prompt.head_size)
+    row.summary_seconds, row.prewarm_seconds = rewrite.summary_seconds, rewrite.prewarm_seconds
+
+
+def _add_response(row: LedgerRow, response: UpstreamResponse, usage: Usage, arrived: float) -> None:
+    route, span, first_output = response.route, response.span, response.first_output
+    row.input_tokens, row.output_tokens = usage.prompt_tokens, usage.output_tokens
+    row.cache_read_tokens, row.cache_write_tokens = usage.cached_tokens, usage.cache_write_tokens
+    row.prefill_seconds, row.decode_seconds = usage.prefill_seconds, usage.decode_seconds
+    if first_output:
+        row.first_token_seconds = first_output - arrived
+        if not (response.held_back or span.queued):
+            row.prefill_seconds = row.prefill_seconds or first_output - span.started
+        if not response.held_back:
+            row.decode_seconds = row.decode_seconds or span.ended - first_output
+    elif usage.decode_seconds:
+        row.first_token_seconds = max(0.0, span.ended - arrived - usage.decode_seconds)
+    per_hour = route.server.link.upstream.price_per_hour
+    row.cost, row.cache_saving = price_turn(row, route.config.price, per_hour)
+
+
+def _log(journal: Journal, row: LedgerRow) -> None:
+    level = logging.INFO if row.outcome in ("ok", "budget", "hangup") else logging.WARNING
+    if not log.isEnabledFor(level):
+        return
+    saved = row.estimated_seconds_saved
+    facts = {
+        "conversation": row.conversation or None,
+        "model": repr(row.model_used[:100]) if row.model_used else None,
+        "action": row.action,
+        "original": row.original_tokens,
+        "in": row.input_tokens,
+        "cached": row.cache_read_tokens,
+        "out": row.output_tokens,
+        "threshold": row.threshold,
+        "seconds": f"{row.total_seconds:.2f}",
+        "would_save" if journal.caller.tuning.shadow else "est_saved": f"{saved:.2f}" if saved else None,
+        "error": journal.error.code if journal.error else None,
+    }
+    told = [f"{name}={value}" for name, value in facts.items() if value is not None]
+    told += [f"{event.kind}({event.spelled(', ')})" for event in journal.events]
+    log.log(level, "%s %s %s", row.status or "-", row.outcome, " ".join(told))

@@ -1,0 +1,126 @@
+"""Rewrite: fit a turn to a model, and amend it when the model's server refuses it."""
+
+from dataclasses import dataclass, replace
+
+from hstar.background.compactor import Change
+from hstar.background.idle import IdleWork, WarmUp
+from hstar.background.learner import Learner
+from hstar.background.routed import Compactors, RoutedRequest
+from hstar.background.warm_ups import WarmUps
+from hstar.conversation.decide import after_overflow
+from hstar.conversation.prompt import Prompt
+from hstar.conversation.savings import CompactionCost
+from hstar.errors import StreamRefused, UpstreamError
+from hstar.pipeline.overflow import MAX_OVERFLOWS, fitting_cap, learn_from_overflow, overflow_in
+from hstar.pipeline.turn import Action, Attempt, Emit, History, Rewrite, Turn
+from hstar.telemetry.faults import report_fault
+from hstar.telemetry.metrics import Metrics
+from hstar.upstream.routing import Route
+
+
+@dataclass(frozen=True)
+class Rewriter:
+    compactors: Compactors
+    learner: Learner
+    idle: IdleWork
+    warm_ups: WarmUps
+    metrics: Metrics
+
+    async def rewrite(
+        self, turn: Turn, history: History | None, route: Route, earlier: Attempt | None, emit: Emit
+    ) -> Attempt:
+        """Apply the conversation's plan, or a new one if one is due. `earlier` is an attempt that failed."""
+        if history is None:
+            await self.idle.make_way(route.server)
+            return Attempt(route)
+        routed, transcript = self._routed(turn, history, route), history.transcript
+        routed.cell.state = routed.cell.state.arrived(turn.arrived)
+        warm_up = await self.idle.make_way(route.server, routed.cell, Prompt(transcript))
+
+        compactor, change, failed = self.compactors.of(routed), None, False
+        try:
+            assessment, change = await compactor.advance(transcript)
+        except Exception as error:
+            report_fault(self.metrics, "compaction", error)
+            assessment, failed = compactor.current(transcript), True
+
+        reused: Action = "shadow" if turn.tuning.shadow else "reuse"
+        rewrite = Rewrite(routed, assessment, reused if assessment.prompt.plan else "pass")
+        if earlier and earlier.rewrite:
+            rewrite = _after_earlier(rewrite, earlier.rewrite)
+        if warm_up:
+            rewrite = _after_warm_up(rewrite, warm_up, turn.arrived)
+        if change:
+            rewrite = _after_change(rewrite, change, emit)
+        if failed:
+            rewrite = replace(rewrite, action="failed")
+        self.warm_ups.draft_ahead(routed, assessment)
+        return Attempt(
+            route, rewrite, fitting_cap(turn, rewrite) if route.backend.reserves_output_cap else None
+        )
+
+    async def amend(
+        self, turn: Turn, attempt: Attempt, error: UpstreamError, emit: Emit
+    ) -> tuple[Attempt, bool]:
+        """The attempt as corrected by an error, and whether the same server may now accept it."""
+        if isinstance(error, StreamRefused):
+            return replace(attempt, stream_refused=True), True
+        rewrite, overflow, overflows = attempt.rewrite, overflow_in(error), attempt.overflows + 1
+        if not (overflow and rewrite and turn.may_change) or overflows > MAX_OVERFLOWS:
+            return attempt, False
+
+        learn_from_overflow(rewrite, overflow)
+        compactor = self.compactors.of(rewrite.routed)
+        rewrite = replace(rewrite, assessment=compactor.assess(rewrite.sent))
+        cap = fitting_cap(turn, rewrite, strictness=overflows)
+        if not (overflow.output_cap and cap not in (None, attempt.output_cap)):
+            change = await compactor.carry_out(
+                after_overflow(rewrite.assessment, overflows), rewrite.assessment
+            )
+            if change is None:
+                return replace(attempt, rewrite=rewrite), False
+            rewrite = _after_change(rewrite, change, emit)
+            cap = fitting_cap(turn, rewrite, strictness=overflows)
+        return replace(attempt, rewrite=rewrite, output_cap=cap, overflows=overflows), True
+
+    def _routed(self, turn: Turn, history: History, route: Route) -> RoutedRequest:
+        caller, typical = turn.caller, self.learner.profile(route.identity).typical
+        cell = history.conversation.cell_for(route.info.model, typical)
+        return RoutedRequest(
+            caller.workspace, history.id, caller.tuning, caller.rules, turn.dialect, turn.request, route, cell
+        )
+
+
+def _after_earlier(rewrite: Rewrite, earlier: Rewrite) -> Rewrite:
+    """Time spent stays on the turn's bill, but a compaction counts only on the model that it was for."""
+    if earlier.routed.route.model == rewrite.routed.route.model and earlier.action != "pass":
+        rewrite = replace(rewrite, action=earlier.action, cost=earlier.cost)
+    return replace(rewrite, summary_seconds=earlier.summary_seconds, prewarm_seconds=earlier.prewarm_seconds)
+
+
+def _after_warm_up(rewrite: Rewrite, warm_up: WarmUp, arrived: float) -> Rewrite:
+    """Book a compaction made in the pause to the turn that it served."""
+    making = max(0.0, warm_up.planned - arrived)
+    return replace(
+        rewrite,
+        action="compact",
+        cost=CompactionCost(making, max(0.0, warm_up.ended - arrived) - making, warm_up.tokens),
+        summary_seconds=warm_up.summary_seconds,
+        prewarm_seconds=warm_up.ended - warm_up.planned,
+    )
+
+
+def _after_change(rewrite: Rewrite, change: Change, emit: Emit) -> Rewrite:
+    shadow = rewrite.routed.tuning.shadow
+    if not shadow:
+        emit(change.event)
+    if not change.is_compaction:
+        return replace(rewrite, assessment=change.after)
+    cost = rewrite.cost or CompactionCost()
+    return replace(
+        rewrite,
+        assessment=change.after,
+        action="shadow" if shadow else "trim" if change.reason == "limits" else "compact",
+        cost=CompactionCost(cost.making_seconds + change.seconds, cost.warming_seconds),
+        summary_seconds=change.summary_seconds or rewrite.summary_seconds,
+    )

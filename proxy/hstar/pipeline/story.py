@@ -1,0 +1,128 @@
+"""A turn's story: admit, identify, budget, ( rewrite, send, retry ), repair, relay, learn, record."""
+
+import asyncio
+from dataclasses import dataclass
+from functools import partial
+
+import orjson
+
+from hstar.background.learner import Learner
+from hstar.background.warm_ups import WarmUps
+from hstar.conversation.memory import Memory
+from hstar.dialects.base import Dialect
+from hstar.dialects.shapes import BadShape
+from hstar.errors import HangUp, OwnFault, RequestError, UpstreamError
+from hstar.pipeline.admit import admit, budget_of, identify
+from hstar.pipeline.exchange import Exchange
+from hstar.pipeline.failover import Failover
+from hstar.pipeline.learn import learn
+from hstar.pipeline.record import Journal, record
+from hstar.pipeline.relay import Relay
+from hstar.pipeline.repair import Repair, holds_stream
+from hstar.pipeline.rewrite import Rewriter
+from hstar.pipeline.send import send
+from hstar.pipeline.turn import Caller
+from hstar.policy.budget import continuation_question
+from hstar.settings import Settings
+from hstar.store.ledger import Ledger
+from hstar.telemetry.events import Event, Publish
+from hstar.telemetry.faults import contained, report_fault
+from hstar.telemetry.metrics import Metrics
+from hstar.upstream.routing import Upstreams
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    settings: Settings
+    memory: Memory
+    upstreams: Upstreams
+    rewriter: Rewriter
+    warm_ups: WarmUps
+    learner: Learner
+    ledger: Ledger
+    metrics: Metrics
+    publish: Publish
+
+    async def serve(self, exchange: Exchange, caller: Caller, dialect: Dialect, body: bytes) -> None:
+        """However the story ends, the client is told and the turn is recorded."""
+        journal = Journal(caller, dialect)
+        try:
+            with self.metrics.in_flight.track_inprogress(), exchange.until_hangup():
+                await self._converse(exchange, body, journal)
+        except HangUp:
+            journal.hung_up = True
+        except asyncio.CancelledError:
+            journal.error = OwnFault(503, "shutting_down", "hstar was stopped before the reply was finished.")
+            await exchange.fail(journal.error, dialect)
+            raise
+        except Exception as cause:
+            journal.error = self._explained(cause)
+            await exchange.fail(journal.error, dialect)
+        finally:
+            if (rewrite := journal.rewrite) and journal.response:
+                with contained(self.metrics, "learning"):
+                    journal.balance = learn(self.learner, rewrite, journal.response)
+                    self.warm_ups.consider(rewrite.routed, rewrite.sent)
+            record(self.ledger, self.metrics, journal, exchange.status)
+
+    async def _converse(self, exchange: Exchange, body: bytes, journal: Journal) -> None:
+        settings, emit = self.settings, partial(self._emit, exchange, journal)
+        turn = journal.turn = admit(
+            settings, exchange, journal.caller, journal.dialect, body, journal.arrived
+        )
+        turn.caller.require(turn.model)
+        history = journal.history = identify(self.memory, turn, exchange.headers)
+        relay = Relay(settings, exchange, turn, history, hold=holds_stream(turn))
+
+        budget = journal.budget = budget_of(history, turn.tuning, exchange.headers) if history else None
+        if budget and budget.exhausted:
+            emit(Event("budget_exhausted", vars(budget)))
+            await relay.say(continuation_question(budget))
+            return
+        if budget and budget.last_turn:
+            emit(Event("needs_continuation", vars(budget)))
+
+        relay.keep_alive()
+        failover = Failover(settings, self.upstreams, turn, emit)
+        route = journal.route = await failover.first_route()
+        attempt = journal.attempt = await self.rewriter.rewrite(turn, history, route, None, emit)
+        while True:
+            try:
+                response = journal.response = await send(turn, attempt, relay)
+                break
+            except UpstreamError as error:
+                if relay.begun or turn.bypass:
+                    raise
+                attempt, may_pass_now = await self.rewriter.amend(turn, attempt, error, emit)
+                journal.attempt = attempt
+                if not may_pass_now:
+                    route = journal.route = await failover.route_after(route, error)
+                    attempt = journal.attempt = await self.rewriter.rewrite(
+                        turn, history, route, attempt, emit
+                    )
+
+        repair = Repair(self.upstreams, self.metrics, turn, response, emit)
+        repaired = journal.repaired = await repair.run(already_sent=relay.begun)
+        if repaired.error:
+            raise repaired.error
+        await relay.finish(response, repaired.whole)
+
+    def _emit(self, exchange: Exchange, journal: Journal, event: Event) -> None:
+        journal.events.append(event)
+        exchange.note("events", ", ".join(dict.fromkeys(each.kind for each in journal.events)))
+        exchange.note(event.kind.replace("_", "-"), event.spelled("; "))
+        conversation = journal.history.id if journal.history else ""
+        model = journal.route.info.model if journal.route else ""
+        self.publish(journal.caller.workspace, conversation, model, event)
+
+    def _explained(self, error: Exception) -> RequestError:
+        match error:
+            case RequestError():
+                return error
+            case BadShape():
+                return RequestError(400, "invalid_value", str(error), {"param": error.field})
+            case orjson.JSONEncodeError() | RecursionError() if "recursion" in str(error).lower():
+                message = "The body is nested more than the limit of 250 deep."
+                return RequestError(400, "nested_too_deeply", message)
+        report_fault(self.metrics, "request", error)
+        return OwnFault(500, "internal_error", "hstar failed on this request; its log has the details.")

@@ -1,0 +1,123 @@
+"""The values that a turn's steps hand to one another."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from hstar.background.routed import RoutedRequest
+from hstar.conversation.decide import Assessment, Rules
+from hstar.conversation.memory import Conversation
+from hstar.conversation.prompt import Prompt
+from hstar.conversation.savings import CompactionCost
+from hstar.dialects.base import Dialect, Request
+from hstar.dialects.transcript import Transcript
+from hstar.errors import RequestError
+from hstar.settings import Tuning
+from hstar.telemetry.events import Event
+from hstar.upstream.link import forwarded_headers, without_credentials
+from hstar.upstream.routing import Route
+
+Action = Literal["pass", "reuse", "compact", "trim", "shadow", "bypass", "opaque", "failed"]
+Emit = Callable[[Event], None]
+"""Tells of something done to the request: in its headers, its log line, the feed and the metrics."""
+
+
+@dataclass(frozen=True)
+class Caller:
+    tenant: str
+    workspace: str
+    tuning: Tuning
+    model: str | None
+    allow_lists: tuple[list[str], ...]
+    rules: Rules
+    has_key: bool = False
+    """The key that it sends is one of hstar's, and goes no further."""
+
+    def allows(self, model: str) -> bool:
+        return all(model in allowed for allowed in self.allow_lists if allowed)
+
+    def require(self, model: str) -> None:
+        if not self.allows(model):
+            message = f"The model {model[:200]!r} is not on the allow-list."
+            raise RequestError(403, "model_not_allowed", message, {"param": "model"})
+
+    def upstream_headers(self, client_headers: Mapping[str, str]) -> dict[str, str]:
+        headers = forwarded_headers(client_headers)
+        return without_credentials(headers) if self.has_key else headers
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """A request that has been read."""
+
+    caller: Caller
+    dialect: Dialect
+    request: Request
+    raw: bytes
+    query: str
+    headers: dict[str, str]
+    """The client's, as far as an upstream may see them."""
+    model: str
+    """The first to try."""
+    bypass: bool
+    arrived: float
+
+    @property
+    def tuning(self) -> Tuning:
+        return self.caller.tuning
+
+    @property
+    def may_change(self) -> bool:
+        return not (self.bypass or self.tuning.shadow)
+
+    @property
+    def plain_action(self) -> Action:
+        """The action while nothing has been done to the history."""
+        return "bypass" if self.bypass else "opaque" if self.request.opaque else "pass"
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    """The conversation that a turn belongs to, and its messages as of that turn."""
+
+    id: str
+    conversation: Conversation
+    transcript: Transcript
+    task_type: str
+    prefix_changed: bool | None
+
+
+@dataclass(frozen=True, slots=True)
+class Rewrite:
+    """What was done to a turn's history for one model."""
+
+    routed: RoutedRequest
+    assessment: Assessment
+    action: Action = "pass"
+    cost: CompactionCost | None = None
+    """None unless this is the first request after a compaction."""
+    summary_seconds: float | None = None
+    prewarm_seconds: float | None = None
+
+    @property
+    def sent(self) -> Prompt:
+        prompt = self.assessment.prompt
+        return Prompt(prompt.transcript) if self.routed.tuning.shadow else prompt
+
+    @property
+    def window(self) -> int | None:
+        context = self.assessment.context
+        return None if context.is_unknown else context.window
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """What to send, and where."""
+
+    route: Route
+    rewrite: Rewrite | None = None
+    """None if the request is to pass untouched."""
+    output_cap: int | None = None
+    """A lower one than the client's."""
+    overflows: int = 0
+    stream_refused: bool = False

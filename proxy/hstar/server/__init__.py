@@ -1,1 +1,0 @@
-"""The async shell: sockets, clock and the request pipeline."""

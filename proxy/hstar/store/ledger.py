@@ -1,0 +1,28 @@
+"""Ledger rows wait here to be written in batches."""
+
+from collections import deque
+
+from hstar.store.async_store import AsyncStore
+from hstar.store.rows import LedgerRow
+
+MAX_UNWRITTEN = 10_000
+"""While the store is down. Past this the oldest rows are lost."""
+RECENT_ROWS = 5000
+
+
+class Ledger:
+    def __init__(self, store: AsyncStore) -> None:
+        self._store = store
+        self._unwritten: deque[LedgerRow] = deque(maxlen=MAX_UNWRITTEN)
+
+    def add(self, row: LedgerRow) -> None:
+        self._unwritten.append(row)
+
+    async def flush(self) -> None:
+        rows, self._unwritten = list(self._unwritten), deque(maxlen=MAX_UNWRITTEN)
+        if rows and not await self._store.write(lambda store: store.add_rows(rows)):
+            self._unwritten = deque([*rows, *self._unwritten], maxlen=MAX_UNWRITTEN)
+
+    async def recent(self, workspace: str) -> list[LedgerRow]:
+        stored = await self._store.read(lambda store: store.latest_rows(RECENT_ROWS)) or []
+        return [row for row in (*stored, *self._unwritten) if row.workspace == workspace]

@@ -1,0 +1,85 @@
+"""Finding and storing plans. A plan is keyed by caller, model and the chain's hash at its reach."""
+
+import asyncio
+import logging
+from collections.abc import Iterable
+from hashlib import blake2b
+
+import orjson
+
+from hstar.compaction.anchor import anchors_of, candidate_anchors, reanchor
+from hstar.compaction.plan import Plan, dump_plan, load_plan
+from hstar.conversation.prompt import Prompt, Rendered
+from hstar.dialects.transcript import Transcript
+from hstar.store.async_store import AsyncStore
+from hstar.store.base import Store
+
+log = logging.getLogger(__name__)
+
+ANCHORS_TRIED = 6
+_BY_CHAIN, _BY_ANCHOR = b"c", b"a"
+
+
+class Plans:
+    """One caller's plans for one model."""
+
+    def __init__(self, store: AsyncStore, scope: tuple[object, ...]) -> None:
+        self._store, self.shared = store, store.shared
+        self._scope = blake2b(orjson.dumps(scope), digest_size=12).digest()
+
+    async def latest(self, prompt: Prompt) -> Prompt:
+        """The prompt under the stored plan that reaches furthest, if that is newer than its own."""
+        transcript, held = prompt.transcript, prompt.plan
+        links = transcript.chain[held.reach - 1 if held else 0 :]
+        stored = [plan for plan in await self._find(_BY_CHAIN, links) if plan.born <= len(transcript.items)]
+        best = max(
+            [*filter(None, [held]), *stored], key=lambda plan: (plan.reach, plan.generation), default=None
+        )
+        return prompt if best is None or best is held else Prompt(transcript, Rendered.of(best, transcript))
+
+    async def reanchored(self, transcript: Transcript, beyond: int) -> Prompt | None:
+        """The prompt under a plan made before the client edited an early message, if one reaches further."""
+        items = transcript.items
+        found = await self._find(_BY_ANCHOR, candidate_anchors(items))
+        for plan in reversed(found[-ANCHORS_TRIED:]):
+            moved = await asyncio.to_thread(reanchor, plan, items)
+            if moved and moved.reach > beyond:
+                return await self.add(moved, transcript)
+        return None
+
+    async def add(self, plan: Plan, transcript: Transcript) -> Prompt:
+        """Store a plan before it is used. If a replica got there first, use that one's."""
+        data = dump_plan(plan)
+        chained = self._key(_BY_CHAIN, transcript.chain[plan.reach - 1])
+        anchored = [self._key(_BY_ANCHOR, anchor) for anchor in anchors_of(plan, transcript.items)]
+
+        def put(store: Store) -> bytes:
+            winner = store.add_plan(chained, plan.generation, data)
+            for key in anchored:
+                store.add_plan(key, plan.generation, winner)
+            return winner
+
+        winner = await self._store.change(put) or data
+        if winner != data:
+            plan = next(iter(_readable([winner])), plan)
+        return Prompt(transcript, Rendered.of(plan, transcript))
+
+    async def _find(self, index: bytes, hashes: Iterable[bytes]) -> list[Plan]:
+        """Oldest first."""
+        keys = [self._key(index, each) for each in hashes]
+        found = await self._store.read(lambda store: store.find_plans(keys)) or {}
+        plans = _readable(data for generations in found.values() for data in generations)
+        return sorted(plans, key=lambda plan: (plan.generation, plan.reach))
+
+    def _key(self, index: bytes, digest: bytes) -> bytes:
+        return index + self._scope + digest
+
+
+def _readable(stored: Iterable[bytes]) -> list[Plan]:
+    plans = []
+    for data in stored:
+        try:
+            plans.append(load_plan(data))
+        except ValueError as error:
+            log.warning("Ignoring a stored plan: %s", error)
+    return plans

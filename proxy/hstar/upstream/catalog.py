@@ -1,0 +1,107 @@
+"""What one upstream says of its models, kept fresh as it starts, restarts and swaps them."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine, Mapping
+from dataclasses import dataclass
+from math import inf
+from time import monotonic
+from typing import Any
+
+from cachetools import LRUCache
+
+from hstar.upstream.discovery import Unreachable, describe, identify
+from hstar.upstream.kinds.info import Kind, ModelInfo
+from hstar.upstream.kinds.registry import BACKENDS
+from hstar.upstream.link import Link
+
+log = logging.getLogger(__name__)
+
+MAX_MODELS = 256
+
+Spawn = Callable[[str, Coroutine[Any, Any, None]], asyncio.Task[None]]
+"""Starts work in the background, under the name by which its failure is counted."""
+
+
+@dataclass(slots=True)
+class _Entry:
+    info: ModelInfo
+    expires: float
+    breaks: int
+    loaded_by_us: bool
+    """Or else its window may be one that some request set for itself."""
+
+
+class Catalog:
+    def __init__(self, link: Link, spawn: Spawn) -> None:
+        self._link, self._spawn = link, spawn
+        self.kind: Kind | None = None
+        self._entries: LRUCache[str, _Entry] = LRUCache(MAX_MODELS)
+        self._asking: dict[str, asyncio.Task[None]] = {}
+        self.refused_at: LRUCache[str, int] = LRUCache(MAX_MODELS)
+        """Windows that overflow errors have shown, by model."""
+
+    async def describe(self, model: str, headers: Mapping[str, str], load: bool) -> ModelInfo:
+        entry = self._entries.get(model)
+        trusted = entry is not None and await self._trusts(entry, headers, load)
+        if not trusted or (entry and entry.expires < monotonic()):
+            if model not in self._asking:
+                self._asking[model] = self._spawn("discovery", self._ask(model, headers, load))
+            if not trusted:
+                await asyncio.wait([self._asking[model]])
+                entry = self._entries.get(model)
+        return entry.info if entry else ModelInfo(self.kind or Kind.GENERIC, model, None, known=False)
+
+    async def reachable(self) -> bool:
+        """Asked without a client's key, a guarded server looks generic, so a known kind is left alone."""
+        kind = await self._identify({})
+        if kind and self.kind is None:
+            self._recognise(kind)
+        return kind is not None
+
+    def expire(self, model: str) -> None:
+        if entry := self._entries.get(model):
+            entry.expires = 0.0
+
+    async def _identify(self, headers: Mapping[str, str]) -> Kind | None:
+        try:
+            return await identify(self._link.probe(headers))
+        except Unreachable:
+            return None
+
+    def _recognise(self, kind: Kind) -> None:
+        if kind is not self.kind:
+            log.info("The upstream at %s is %s.", self._link.url, kind)
+        self.kind = kind
+
+    async def _trusts(self, entry: _Entry, headers: Mapping[str, str], load: bool) -> bool:
+        """Most servers say when a prompt is too long, so an old answer will do."""
+        link = self._link
+        if entry.breaks != link.breaks or not entry.info.known:
+            return False
+        unchanged = BACKENDS[entry.info.kind].unchanged
+        if unchanged is None or not load or entry.info.remote:
+            return True
+        return entry.loaded_by_us and await unchanged(link.probe(headers), entry.info)
+
+    async def _ask(self, model: str, headers: Mapping[str, str], load: bool) -> None:
+        link, before = self._link, self._entries.get(model)
+        try:
+            settled = before and before.info.window and before.breaks == link.breaks
+            kind = self.kind if settled else await self._identify(headers)
+            if kind is None:
+                return
+            self._recognise(kind)
+            info = await describe(link.probe(headers), kind, model, load=load)
+        except Unreachable:
+            return
+        finally:
+            del self._asking[model]
+        if info.known and (before is None or before.info.window != info.window):
+            log.info("%r has a window of %s tokens.", info.model[:200], info.window or "unknown")
+        backend = BACKENDS[kind]
+        restarted = before and (before.info != info or before.breaks != link.breaks)
+        if restarted or (info.window and backend.states_window):
+            self.refused_at.pop(model, None)
+        expires = inf if backend.unchanged and load else monotonic() + backend.fresh_seconds
+        self._entries[model] = _Entry(info, expires, link.breaks, load)

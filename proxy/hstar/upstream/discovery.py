@@ -1,0 +1,65 @@
+"""Which kind of server is at an address, and what it says of a model.
+
+Servers are told apart by the shape of their answers, never by a status alone: some answer 200 to
+any route.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from http import HTTPStatus
+
+import httpx
+
+from hstar.upstream.kinds.info import Kind, ModelInfo
+from hstar.upstream.kinds.registry import BACKENDS
+from hstar.upstream.probe import Probe, Unreachable
+
+__all__ = ["USUAL_URLS", "Unreachable", "describe", "find_local", "identify", "list_models"]
+
+USUAL_URLS = ("http://127.0.0.1:8080", "http://127.0.0.1:11434", "http://127.0.0.1:8000")
+
+
+async def identify(probe: Probe) -> Kind:
+    """Raises Unreachable if nothing answers, or the server is still starting."""
+    listing = await probe.ask("/v1/models")
+    owners = {card["owned_by"].text for card in listing.fields["data"].rows}
+    if "llamacpp" in owners or listing.server == "llama.cpp":
+        return Kind.LLAMACPP
+    if "vllm" in owners:
+        return Kind.VLLM
+    # vLLM's key guards /v1 and leaves /version open.
+    if listing.status == HTTPStatus.UNAUTHORIZED and (await probe.get("/version"))["version"].text:
+        return Kind.VLLM
+    if (await probe.get("/api/version"))["version"].text and (await probe.get("/api/ps"))["models"].is_list:
+        return Kind.OLLAMA
+    return Kind.GENERIC
+
+
+async def describe(probe: Probe, kind: Kind, model: str, *, load: bool = False) -> ModelInfo:
+    """What answers a request for `model`. Raises Unreachable.
+
+    With `load`, a server that settles the window on loading loads the model. That can take minutes.
+    """
+    return await BACKENDS[kind].describe(probe, model, load)
+
+
+async def list_models(probe: Probe) -> list[str]:
+    """The names that the server lists. Raises Unreachable."""
+    return [card["id"].text for card in (await probe.model_cards()).rows if card["id"].text]
+
+
+async def find_local(
+    transport: httpx.AsyncBaseTransport, urls: Sequence[str] = USUAL_URLS
+) -> tuple[str, Kind] | None:
+    """The first of `urls` that has an inference server, and its kind."""
+    kinds = await asyncio.gather(*(_inference_server(Probe(transport, url)) for url in urls))
+    return next(((url, kind) for url, kind in zip(urls, kinds, strict=True) if kind), None)
+
+
+async def _inference_server(probe: Probe) -> Kind | None:
+    try:
+        kind = await identify(probe)
+        # Ports 8000 and 8080 are just as usual for somebody's web application.
+        return kind if kind is not Kind.GENERIC or await list_models(probe) else None
+    except Unreachable:
+        return None

@@ -1,0 +1,167 @@
+"""One request to a model: sending it, reading its reply, and timing both."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from time import monotonic, time
+from typing import Protocol
+
+import httpx
+import orjson
+
+from hstar.dialects.base import Dialect, Reply, Signal
+from hstar.dialects.framing import Splitter
+from hstar.dialects.shapes import dig
+from hstar.errors import UpstreamError, UpstreamRefusal
+from hstar.jsonio import Json, loads
+from hstar.learning.samples import CacheGuess, Measurement
+from hstar.upstream.link import Link, Span, relayed_headers
+from hstar.upstream.routing import Route
+
+
+class Listener(Protocol):
+    """Is given a streamed reply as it comes."""
+
+    def opened(self, headers: dict[str, str]) -> None: ...
+
+    def heard(self, frame: bytes, event: Json | None, signal: Signal) -> None: ...
+
+    async def flush(self) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class UpstreamResponse:
+    """A model's reply, with where it came from and when."""
+
+    route: Route
+    whole: Json
+    raw: bytes | None
+    """The reply's own bytes, if it came whole."""
+    reply: Reply
+    headers: dict[str, str]
+    span: Span
+    first_output: float | None
+    held_back: bool
+    """The first output did not mark the end of the prefill."""
+
+    def measured(self, guess: Callable[[int], CacheGuess | None]) -> Measurement | None:
+        usage, span = self.reply.usage, self.span
+        if not usage.prompt_tokens:
+            return None
+        first_token = None if self.held_back else self.first_output
+        return Measurement(
+            at=time(),
+            prompt_tokens=usage.prompt_tokens,
+            output_tokens=usage.output_tokens or 0,
+            cached_tokens=usage.cached_tokens,
+            guess=guess(usage.prompt_tokens),
+            prefill_seconds=usage.prefill_seconds,
+            decode_seconds=usage.decode_seconds,
+            first_token_wait=first_token and first_token - span.started,
+            total_wait=span.ended - span.started,
+            queued=span.queued or not self.route.info.loaded,
+            shared=span.overlapped and self.route.info.slots != 1,
+        )
+
+
+async def dispatch(
+    route: Route, dialect: Dialect, body: bytes, query: str = "", listener: Listener | None = None
+) -> UpstreamResponse:
+    """Raises UpstreamError. Cancelling this closes the connection, which stops the model."""
+    link = route.server.link
+    headers = {**route.headers, "content-type": "application/json"}
+    with link.span() as span:
+        async with link.send("POST", dialect.route + query, headers, body) as response:
+            relayed, content_type = relayed_headers(response), _content_type(response)
+            if response.status_code != 200:
+                raise UpstreamRefusal(link.url, response.status_code, await response.aread(), relayed)
+            if content_type == dialect.framing.content_type:
+                stream, raw = _Stream(link, dialect, listener), None
+                whole = await stream.read(response, relayed)
+                first_output, only_call = stream.first_output, stream.opened_with_call
+            else:
+                raw, first_output, only_call = await response.aread(), None, False
+                whole = _whole_reply(link, raw, content_type)
+    reply, held_back = dialect.reply_of(whole), only_call and route.backend.holds_back_calls
+    return UpstreamResponse(route, whole, raw, reply, relayed, span, first_output, held_back)
+
+
+async def ask(route: Route, dialect: Dialect, body: Json) -> UpstreamResponse:
+    """A request of hstar's own."""
+    return await dispatch(
+        route, dialect, orjson.dumps(body | {"model": route.model} if route.model else body)
+    )
+
+
+class _Stream:
+    def __init__(self, link: Link, dialect: Dialect, listener: Listener | None) -> None:
+        self._link, self._dialect, self._listener = link, dialect, listener
+        self._assembler = dialect.assembler()
+        self._closed = False
+        self.first_output: float | None = None
+        self.opened_with_call = False
+
+    async def read(self, response: httpx.Response, headers: dict[str, str]) -> Json:
+        splitter, listener, url = Splitter(self._dialect.framing), self._listener, self._link.url
+        if listener:
+            listener.opened(headers)
+        async for chunk in response.aiter_bytes():
+            try:
+                frames = splitter.feed(chunk)
+            except ValueError as error:
+                raise UpstreamError(
+                    502, "upstream_bad_reply", f"From the upstream at {url}, {error}."
+                ) from None
+            try:
+                for frame in frames:
+                    self._take(frame)
+            finally:  # what came before an error is the client's too
+                if listener:
+                    await listener.flush()
+        rest = splitter.rest
+        if rest and (self._dialect.framing.decode(rest) or self._is_closing(rest)):
+            self._take(rest + self._dialect.framing.template.partition(b"%b")[2])
+        if not (self._assembler.finished or self._closed):
+            raise UpstreamError(
+                502, "upstream_broke_off", f"The upstream at {url} ended its reply unfinished."
+            )
+        return self._assembler.whole()
+
+    def _take(self, frame: bytes) -> None:
+        event = self._dialect.framing.decode(frame)
+        if event is None and self._is_closing(frame):
+            self._closed = True
+            return
+        signal = Signal.OTHER if event is None else self._assembler.feed(event)
+        if signal is Signal.ERROR and event:
+            raise UpstreamRefusal(self._link.url, _status_in(event), orjson.dumps(event), {})
+        if self.first_output is None and signal in (Signal.TOKEN, Signal.CALL):
+            self.first_output, self.opened_with_call = monotonic(), signal is Signal.CALL
+        if self._listener:
+            self._listener.heard(frame, event, signal)
+
+    def _is_closing(self, frame: bytes) -> bool:
+        return frame.split() == self._dialect.end_frame.split() != []
+
+
+def _content_type(response: httpx.Response) -> str:
+    declared: str = response.headers.get("content-type", "application/octet-stream")
+    return declared.partition(";")[0].strip().lower()
+
+
+def _whole_reply(link: Link, raw: bytes, content_type: str) -> Json:
+    try:
+        whole = loads(raw)
+    except ValueError:
+        whole = None
+    if not isinstance(whole, dict):
+        message = f"The upstream at {link.url} sent {content_type} that is not a model's reply."
+        raise UpstreamError(502, "upstream_bad_reply", message)
+    if whole.get("error"):
+        raise UpstreamRefusal(link.url, _status_in(whole), raw, {})
+    return whole
+
+
+def _status_in(event: Json) -> int:
+    """The status that an error inside a 200 would have had."""
+    code = dig(event, int, "error", "code")
+    return code if code and 400 <= code < 600 else 502

@@ -1,0 +1,71 @@
+"""llama-server: one model that answers to any name, or a router that starts a server per model."""
+
+from itertools import pairwise
+
+from hstar.dialects.registry import CHAT
+from hstar.upstream.kinds.backend import Backend
+from hstar.upstream.kinds.info import Kind, ModelInfo, file_name, quantisation_in
+from hstar.upstream.probe import ASK_TIMEOUT_S, LOAD_TIMEOUT_S, Fields, Probe
+
+DEFAULT_CACHE_TYPE = "f16"
+
+
+async def describe(probe: Probe, model: str, load: bool) -> ModelInfo:
+    props = await probe.get("/props")
+    cards = (await probe.model_cards()).rows
+    if props["role"].text == "router":
+        return await _describe_routed(probe, cards, model, load=load)
+
+    card = cards[0] if cards else Fields()
+    name = file_name(props["model_path"].text or card["id"].text) or model
+    return ModelInfo(
+        Kind.LLAMACPP,
+        name,
+        window=_window(props) or card["meta"]["n_ctx"].count,  # a key guards /props but not the card
+        quantisation=quantisation_in(name),
+        slots=props["total_slots"].count,
+        loaded=props["is_sleeping"].value is not True,
+        max_window=card["meta"]["n_ctx_train"].count,
+    )
+
+
+async def _describe_routed(probe: Probe, cards: list[Fields], model: str, *, load: bool) -> ModelInfo:
+    card = next((card for card in cards if model in _names(card)), None)
+    if card is None:
+        return ModelInfo(Kind.LLAMACPP, model, window=None, loaded=False, known=not cards)
+
+    name = card["id"].text
+    # Without `load`, looking must not push another model out of memory. With it, the router's own rule holds.
+    query = {"model": name} if load else {"model": name, "autoload": "false"}
+    page = await probe.ask("/props", query=query, patience_s=LOAD_TIMEOUT_S if load else ASK_TIMEOUT_S)
+    props = page.fields
+    arguments = [argument.text for argument in card["status"]["args"].rows]
+    options = dict(pairwise(arguments))
+    return ModelInfo(
+        Kind.LLAMACPP,
+        name,
+        window=_window(props),
+        quantisation=quantisation_in(options.get("--model", "")) or quantisation_in(name),
+        kv_cache=_cache_types(options),
+        slots=props["total_slots"].count,
+        loaded=page.ok,
+        max_window=card["meta"]["n_ctx_train"].count,
+    )
+
+
+def _names(card: Fields) -> list[str]:
+    return [card["id"].text, *(alias.text for alias in card["aliases"].rows)]
+
+
+def _window(props: Fields) -> int | None:
+    """Already divided among the slots."""
+    return props["default_generation_settings"]["n_ctx"].count
+
+
+def _cache_types(options: dict[str, str]) -> str:
+    keys = options.get("--cache-type-k", DEFAULT_CACHE_TYPE)
+    values = options.get("--cache-type-v", DEFAULT_CACHE_TYPE)
+    return "" if keys == values == DEFAULT_CACHE_TYPE else f"{keys}/{values}"
+
+
+BACKEND = Backend(describe, timed_dialects=(CHAT.name,))

@@ -1,0 +1,93 @@
+"""Ollama: the window is settled only when a model loads, and a longer prompt is cut without a word.
+
+So the model is loaded before the first request is forwarded. That request would have had to wait
+for it anyway, and its latency then holds no loading time. A model already in memory is asked to load
+too. That costs nothing, unless another client gave it a `num_ctx`: then a request without one would
+reload it with the default window, and the window listed until then is not the one that would apply.
+"""
+
+import re
+from dataclasses import replace
+from http import HTTPStatus
+
+from hstar.upstream.kinds.backend import Backend
+from hstar.upstream.kinds.info import Kind, ModelInfo
+from hstar.upstream.probe import LOAD_TIMEOUT_S, Fields, Probe, Unreachable
+
+# Go prints a million or more with an exponent.
+_NUM_CTX = re.compile(r"^num_ctx +([1-9]\d{0,8}|[1-9](?:\.\d+)?e\+0\d)$", re.MULTILINE)
+
+
+async def describe(probe: Probe, model: str, load: bool) -> ModelInfo:
+    name = full_name(model)
+    page = await probe.ask("/api/show", post={"model": model})
+    if page.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.NOT_FOUND):
+        return ModelInfo(Kind.OLLAMA, name, window=None, loaded=False, known=False)
+
+    shown = page.fields
+    trained = _trained_window(shown)
+    info = ModelInfo(
+        Kind.OLLAMA, name, trained, shown["details"]["quantization_level"].text, max_window=trained
+    )
+    if shown["remote_host"].text or name.endswith((":cloud", "-cloud")):
+        return replace(info, remote=True)  # never in memory here, and run at its full length
+
+    running = await _load(probe, model, shown) if load else _named(await _in_memory(probe), name)
+    window = (running or Fields())["context_length"].count or _modelfile_window(shown)
+    if window and trained:
+        window = min(window, trained)
+    return replace(info, window=window, loaded=running is not None)
+
+
+async def unchanged(probe: Probe, info: ModelInfo) -> bool:
+    """Whether the model is still in memory with the same window. Cheap enough for every request."""
+    try:
+        running = _named(await _in_memory(probe), info.model)
+    except Unreachable:
+        return False
+    return running is not None and running["context_length"].count in (info.window, None)
+
+
+def full_name(model: str) -> str:
+    """One spelling for each model: names ignore case, and the tag is `latest` unless given."""
+    name = model.lower().removeprefix("library/")
+    return name if ":" in name.rpartition("/")[2] else f"{name}:latest"
+
+
+async def _load(probe: Probe, model: str, shown: Fields) -> Fields | None:
+    page = await probe.ask("/api/chat", post={"model": model, "messages": []}, patience_s=LOAD_TIMEOUT_S)
+    models = await _in_memory(probe)
+    if not page.ok:  # a gateway may expose only some routes, and the model may be in memory all the same
+        return _named(models, full_name(model))
+    # Models made from the same weights share a runner, which is listed under the name that started it.
+    siblings = [other for other in models if _weights(other) == _weights(shown)]
+    smallest = min(siblings, key=lambda other: other["context_length"].count or 0, default=None)
+    return _named(models, full_name(model)) or smallest
+
+
+async def _in_memory(probe: Probe) -> list[Fields]:
+    return (await probe.get("/api/ps"))["models"].rows
+
+
+def _named(models: list[Fields], name: str) -> Fields | None:
+    return next((model for model in models if full_name(model["name"].text) == name), None)
+
+
+def _weights(model: Fields) -> list[str]:
+    return [model["details"][key].text for key in ("family", "parameter_size", "quantization_level")]
+
+
+def _trained_window(shown: Fields) -> int | None:
+    facts = shown["model_info"]
+    architecture = facts["general.architecture"].text or shown["details"]["family"].text
+    return facts[f"{architecture}.context_length"].count
+
+
+def _modelfile_window(shown: Fields) -> int | None:
+    found = _NUM_CTX.search(shown["parameters"].text)
+    return round(float(found[1])) if found else None
+
+
+BACKEND = Backend(
+    describe, unchanged, cuts_silently=True, window_setting="OLLAMA_CONTEXT_LENGTH", holds_back_calls=True
+)

@@ -1,0 +1,129 @@
+"""The connection to one upstream, and what else is going on there."""
+
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from time import monotonic
+
+import httpx
+
+from hstar.errors import UpstreamError
+from hstar.settings import Upstream
+from hstar.upstream.probe import Probe
+from hstar.upstream.transport import wire_headers
+
+CONNECT_SECONDS = 10
+
+_HOP_BY_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "content-length"}
+_NOT_FORWARDED = _HOP_BY_HOP | {"host", "content-encoding", "accept-encoding", "expect", "origin", "cookie"}
+_NOT_RELAYED = _HOP_BY_HOP | {"content-encoding", "date", "server", "set-cookie"}
+_CREDENTIALS = {"authorization", "x-api-key", "api-key"}
+
+
+@dataclass(slots=True)
+class Span:
+    """One request's time on an upstream."""
+
+    started: float
+    queued: bool
+    """Another request was there first."""
+    overlapped: bool = False
+    ended: float = 0.0
+
+
+class Link:
+    def __init__(
+        self, name: str, upstream: Upstream, transport: httpx.AsyncBaseTransport, silence_seconds: float
+    ) -> None:
+        self.name, self.upstream, self.url = name, upstream, upstream.url
+        self.in_flight = 0
+        self.breaks = 0
+        """Connections refused or broken so far. The server may have restarted after each."""
+        self._spans = 0
+        self._transport, self._silence_seconds = transport, silence_seconds
+        self._timeouts = httpx.Timeout(silence_seconds, connect=CONNECT_SECONDS).as_dict()
+        self._base_path = httpx.URL(upstream.url).raw_path.rstrip(b"/")
+
+    def probe(self, client_headers: Mapping[str, str]) -> Probe:
+        return Probe(self._transport, self.url, self._credentials(client_headers))
+
+    @asynccontextmanager
+    async def send(
+        self, method: str, target: str, headers: Mapping[str, str], body: bytes
+    ) -> AsyncIterator[httpx.Response]:
+        """Raises UpstreamError, also while the body is read. Leaving early closes the connection."""
+        request = httpx.Request(
+            method,
+            _parsed(self.url + target.partition("?")[0]),
+            headers=wire_headers(without_credentials(headers) | self._credentials(headers)),
+            content=body,
+            # Given only a URL, httpx would tidy the client's path and query.
+            extensions={"timeout": self._timeouts, "target": self._base_path + target.encode("latin-1")},
+        )
+        try:
+            response = await self._transport.handle_async_request(request)
+            try:
+                yield response
+            finally:
+                await response.aclose()
+        except httpx.RequestError as error:
+            self.breaks += 1
+            raise self._explained(error) from None
+
+    @contextmanager
+    def span(self) -> Iterator[Span]:
+        """Count a request as using the model for as long as the block lasts."""
+        span = Span(monotonic(), queued=self.in_flight > 0)
+        self.in_flight += 1
+        self._spans = number = self._spans + 1
+        try:
+            yield span
+        finally:
+            self.in_flight -= 1
+            span.overlapped = span.queued or self._spans != number
+            span.ended = monotonic()
+
+    def _credentials(self, client_headers: Mapping[str, str]) -> dict[str, str]:
+        """The upstream's own key if it has one, or else whatever is in the headers given."""
+        if self.upstream.api_key is None:
+            return {name: client_headers[name] for name in _CREDENTIALS if name in client_headers}
+        key = self.upstream.api_key.get_secret_value()
+        anthropic = {"x-api-key": key} if "anthropic-version" in client_headers else {}
+        return {"authorization": f"Bearer {key}"} | anthropic
+
+    def _explained(self, error: httpx.RequestError) -> UpstreamError:
+        upstream = f"The upstream at {self.url}"
+        if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
+            return UpstreamError(502, "upstream_unreachable", f"{upstream} cannot be reached.")
+        if isinstance(error, httpx.TimeoutException):
+            message = f"{upstream} sent nothing for {self._silence_seconds:g} s."
+            return UpstreamError(504, "upstream_timeout", message)
+        return UpstreamError(502, "upstream_broke_off", f"{upstream} broke off its reply.")
+
+
+def forwarded_headers(client_headers: Mapping[str, str]) -> dict[str, str]:
+    return {
+        name: value
+        for name, value in client_headers.items()
+        if name not in _NOT_FORWARDED and not name.startswith(("x-hstar-", "proxy-"))
+    }
+
+
+def without_credentials(headers: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in headers.items() if name not in _CREDENTIALS}
+
+
+def relayed_headers(response: httpx.Response) -> dict[str, str]:
+    """An upstream's CORS headers stay behind, or its permissions would become hstar's."""
+    decoded = ((name.decode().lower(), value.decode("latin-1")) for name, value in response.headers.raw)
+    return {
+        name: value
+        for name, value in decoded
+        if name not in _NOT_RELAYED and not name.startswith("access-control-")
+    }
+
+
+@lru_cache(maxsize=64)
+def _parsed(url: str) -> httpx.URL:
+    return httpx.URL(url)

@@ -1,0 +1,158 @@
+"""The upstreams, and which of them serves a model."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+import httpx
+
+from hstar.conversation.prompt import Prompt
+from hstar.dialects.base import Dialect, Request
+from hstar.errors import UpstreamError
+from hstar.jsonio import Json
+from hstar.learning.evidence import Identity
+from hstar.settings import DEFAULT_UPSTREAM, Labels, Model, Settings, Upstream
+from hstar.upstream.catalog import Catalog, Spawn
+from hstar.upstream.discovery import USUAL_URLS, find_local
+from hstar.upstream.kinds.backend import Backend
+from hstar.upstream.kinds.info import ModelInfo
+from hstar.upstream.kinds.registry import BACKENDS
+from hstar.upstream.link import Link, without_credentials
+from hstar.upstream.timing import Timing
+
+log = logging.getLogger(__name__)
+
+_UNLISTED = Model()
+_CACHE_MARKERS = {"5m": {"type": "ephemeral"}, "1h": {"type": "ephemeral", "ttl": "1h"}}
+
+
+class Server:
+    """One upstream, and what hstar has found out about it."""
+
+    def __init__(self, link: Link, spawn: Spawn) -> None:
+        self.link, self.catalog, self.timing = link, Catalog(link, spawn), Timing()
+
+    @property
+    def is_local(self) -> bool:
+        if (configured := self.link.upstream.local) is not None:
+            return configured
+        kind = self.catalog.kind
+        return (kind is not None and BACKENDS[kind].self_hosted) or _is_loopback(self.link.url)
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    """A model, and where it runs."""
+
+    model: str
+    config: Model
+    server: Server
+    info: ModelInfo
+    headers: Mapping[str, str]
+    """The client's, as far as this upstream may see them."""
+
+    @property
+    def backend(self) -> Backend:
+        return BACKENDS[self.info.kind]
+
+    @property
+    def window(self) -> int | None:
+        limits = (self.config.window, self.server.link.upstream.window, self.info.window)
+        return min(filter(None, (*limits, self.server.catalog.refused_at.get(self.model))), default=None)
+
+    @property
+    def identity(self) -> Identity:
+        return identity_of(self.server.link.name, self.server.link.upstream.labels, self.info)
+
+    def window_for(self, request: Request) -> int | None:
+        """A request may set a window of its own, up to the length that the model was trained for."""
+        return min(request.window, self.info.max_window or request.window) if request.window else self.window
+
+    def body_for(self, dialect: Dialect, request: Request, prompt: Prompt | None, mark_cache: bool) -> Json:
+        """The request's body with this route's model, the prompt's messages and any cache markers."""
+        body = request.body if self.model == request.model else request.body | {"model": self.model}
+        if prompt is None:
+            return body
+        body = prompt.written_into(body, dialect)
+        marker = _CACHE_MARKERS.get(self.server.link.upstream.cache_markers)
+        return dialect.with_cache_markers(body, marker) if marker and mark_cache else body
+
+
+def identity_of(upstream: str, labels: Labels, info: ModelInfo) -> Identity:
+    # Two unlabelled servers are two machines, for all that is known.
+    unlabelled = "" if upstream == DEFAULT_UPSTREAM else f"upstream {upstream}"
+    return Identity(
+        backend=info.kind.value,
+        model=info.model,
+        quantisation=labels.quantisation or info.quantisation,
+        kv_cache=labels.kv_cache or info.kv_cache,
+        hardware=labels.hardware or info.hardware or unlabelled,
+    )
+
+
+class Upstreams:
+    def __init__(self, settings: Settings, transport: httpx.AsyncBaseTransport, spawn: Spawn) -> None:
+        self._settings, self._transport, self._spawn = settings, transport, spawn
+        self.servers: dict[str, Server] = {}
+        for name, upstream in settings.upstreams.items():
+            self._add(name, upstream)
+        if settings.upstream:
+            self._add(DEFAULT_UPSTREAM, settings.upstream_at(settings.upstream))
+
+    async def server_for(self, model: str) -> Server:
+        name = self._settings.models.get(model, _UNLISTED).upstream
+        if not self.servers:
+            await self.search()
+        if not self.servers:
+            message = (
+                f"No inference server answers at {', '.join(USUAL_URLS)}. Start one, or give --upstream."
+            )
+            raise UpstreamError(502, "upstream_unreachable", message)
+        return self.servers.get(name) or next(iter(self.servers.values()))
+
+    async def route(
+        self, model: str, headers: Mapping[str, str], first: Route | None = None, load: bool = True
+    ) -> Route:
+        """`first` is the route that the client meant its own credentials for."""
+        server = await self.server_for(model)
+        if first and first.server is not server:
+            headers = without_credentials(headers)
+        info = await server.catalog.describe(model, headers, load)
+        return Route(model, self._settings.models.get(model, _UNLISTED), server, info, headers)
+
+    async def search(self) -> None:
+        """Look for a server on the usual loopback ports, leaving out hstar's own."""
+        urls = [url for url in USUAL_URLS if urlsplit(url).port != self._settings.port]
+        found = await find_local(self._transport, urls)
+        if found and not self.servers:
+            log.info("Found %s at %s.", found[1], found[0])
+            self._add(DEFAULT_UPSTREAM, self._settings.upstream_at(found[0]))
+
+    async def reachability(self) -> dict[str, bool]:
+        if not self.servers:
+            await self.search()
+        return {name: await server.catalog.reachable() for name, server in self.servers.items()}
+
+    async def greet(self) -> None:
+        """At start-up, warn of what does not answer."""
+        reachable = await self.reachability()
+        if not reachable:
+            log.warning(
+                "No inference server was found on the usual ports. hstar looks again at each request."
+            )
+        for name in (name for name, up in reachable.items() if not up):
+            log.warning("The upstream at %s does not answer yet.", self.servers[name].link.url)
+
+    def _add(self, name: str, upstream: Upstream) -> None:
+        link = Link(name, upstream, self._transport, self._settings.upstream_timeout)
+        self.servers[name] = Server(link, self._spawn)
+
+
+def _is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
