@@ -76,7 +76,7 @@ class Tuning(Section):
     preset: Annotated[list[Literal["window", "sanitize"]], BeforeValidator(listed)] = []
     """Named groups of the rules below: window, sanitize."""
     max_messages: PositiveInt | None = None
-    """Most messages of history to forward after the head."""
+    """Most messages to forward after the system prompt, the task included."""
     exact_window: bool = False
     """Slide the message window every turn, which breaks the prefix cache every turn."""
     keep_last: Annotated[int, Field(ge=4)] = 4
