@@ -1,6 +1,7 @@
 """What is forwarded: a transcript, seen through the plan in force."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from os.path import commonprefix
 
 from hstar.compaction.plan import Plan
@@ -60,7 +61,7 @@ class Prompt:
     def original_size(self) -> int:
         return self.transcript.preamble.size + self.transcript.size_from()
 
-    @property
+    @cached_property
     def head_size(self) -> int:
         return self.transcript.preamble.size + self.transcript.size_to(head_length(self.transcript.items))
 

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Iterable
+from functools import cached_property
 from hashlib import blake2b
 
 import orjson
@@ -25,7 +26,7 @@ class Plans:
 
     def __init__(self, store: AsyncStore, scope: tuple[object, ...]) -> None:
         self._store, self.shared = store, store.shared
-        self._scope = blake2b(orjson.dumps(scope), digest_size=12).digest()
+        self._scope = scope
 
     async def latest(self, prompt: Prompt) -> Prompt:
         """The prompt under the stored plan that reaches furthest, if that is newer than its own."""
@@ -72,7 +73,11 @@ class Plans:
         return sorted(plans, key=lambda plan: (plan.generation, plan.reach))
 
     def _key(self, index: bytes, digest: bytes) -> bytes:
-        return index + self._scope + digest
+        return index + self._scope_hash + digest
+
+    @cached_property
+    def _scope_hash(self) -> bytes:
+        return blake2b(orjson.dumps(self._scope), digest_size=12).digest()
 
 
 def _readable(stored: Iterable[bytes]) -> list[Plan]:

@@ -1,6 +1,6 @@
 """One request to a model: sending it, reading its reply, and timing both."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from time import monotonic, time
 from typing import Protocol
@@ -14,7 +14,7 @@ from hstar.dialects.shapes import dig
 from hstar.errors import UpstreamError, UpstreamRefusal
 from hstar.jsonio import Json, loads
 from hstar.learning.samples import CacheGuess, Measurement
-from hstar.upstream.link import Link, Span, relayed_headers
+from hstar.upstream.link import Link, Span, body_of, chunks_of, relayed_headers
 from hstar.upstream.routing import Route
 
 
@@ -71,15 +71,16 @@ async def dispatch(
     headers = {**route.headers, "content-type": "application/json"}
     with link.span() as span:
         async with link.send("POST", dialect.route + query, headers, body) as response:
-            relayed, content_type = relayed_headers(response), _content_type(response)
+            relayed = relayed_headers(response)
+            content_type = _media_type(relayed)
             if response.status_code != 200:
-                raise UpstreamRefusal(link.url, response.status_code, await response.aread(), relayed)
+                raise UpstreamRefusal(link.url, response.status_code, await body_of(response), relayed)
             if content_type == dialect.framing.content_type:
                 stream, raw = _Stream(link, dialect, listener), None
                 whole = await stream.read(response, relayed)
                 first_output, only_call = stream.first_output, stream.opened_with_call
             else:
-                raw, first_output, only_call = await response.aread(), None, False
+                raw, first_output, only_call = await body_of(response), None, False
                 whole = _whole_reply(link, raw, content_type)
     reply, held_back = dialect.reply_of(whole), only_call and route.backend.holds_back_calls
     return UpstreamResponse(route, whole, raw, reply, relayed, span, first_output, held_back)
@@ -104,7 +105,7 @@ class _Stream:
         splitter, listener, url = Splitter(self._dialect.framing), self._listener, self._link.url
         if listener:
             listener.opened(headers)
-        async for chunk in response.aiter_bytes():
+        async for chunk in chunks_of(response):
             try:
                 frames = splitter.feed(chunk)
             except ValueError as error:
@@ -143,9 +144,8 @@ class _Stream:
         return frame.split() == self._dialect.end_frame.split() != []
 
 
-def _content_type(response: httpx.Response) -> str:
-    declared: str = response.headers.get("content-type", "application/octet-stream")
-    return declared.partition(";")[0].strip().lower()
+def _media_type(headers: Mapping[str, str]) -> str:
+    return headers.get("content-type", "application/octet-stream").partition(";")[0].strip().lower()
 
 
 def _whole_reply(link: Link, raw: bytes, content_type: str) -> Json:

@@ -1,6 +1,6 @@
 """The connection to one upstream, and what else is going on there."""
 
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -43,7 +43,8 @@ class Link:
         self._spans = 0
         self._transport, self._silence_seconds = transport, silence_seconds
         self._timeouts = httpx.Timeout(silence_seconds, connect=CONNECT_SECONDS).as_dict()
-        self._base_path = httpx.URL(upstream.url).raw_path.rstrip(b"/")
+        base = httpx.URL(upstream.url)
+        self._host, self._base_path = base.netloc.decode(), base.raw_path.rstrip(b"/")
 
     def probe(self, client_headers: Mapping[str, str]) -> Probe:
         return Probe(self._transport, self.url, self._credentials(client_headers))
@@ -53,11 +54,13 @@ class Link:
         self, method: str, target: str, headers: Mapping[str, str], body: bytes
     ) -> AsyncIterator[httpx.Response]:
         """Raises UpstreamError, also while the body is read. Leaving early closes the connection."""
+        # httpx would add the host and the length itself, but takes longer over it.
+        own = {"host": self._host} | ({"content-length": str(len(body))} if body or method != "GET" else {})
         request = httpx.Request(
             method,
             _parsed(self.url + target.partition("?")[0]),
-            headers=wire_headers(without_credentials(headers) | self._credentials(headers)),
-            content=body,
+            headers=wire_headers(own | without_credentials(headers) | self._credentials(headers)),
+            stream=httpx.ByteStream(body),
             # Given only a URL, httpx would tidy the client's path and query.
             extensions={"timeout": self._timeouts, "target": self._base_path + target.encode("latin-1")},
         )
@@ -122,6 +125,18 @@ def relayed_headers(response: httpx.Response) -> dict[str, str]:
         for name, value in decoded
         if name not in _NOT_RELAYED and not name.startswith("access-control-")
     }
+
+
+def chunks_of(response: httpx.Response) -> AsyncIterable[bytes]:
+    """The body as it arrives. httpx's decoders slow every chunk, even when there is nothing to decode."""
+    if "content-encoding" in response.headers:
+        return response.aiter_bytes()
+    assert isinstance(response.stream, httpx.AsyncByteStream)
+    return response.stream
+
+
+async def body_of(response: httpx.Response) -> bytes:
+    return b"".join([chunk async for chunk in chunks_of(response)])
 
 
 @lru_cache(maxsize=64)

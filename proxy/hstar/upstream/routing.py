@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
@@ -42,7 +43,7 @@ class Server:
         return (kind is not None and BACKENDS[kind].self_hosted) or _is_loopback(self.link.url)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Route:
     """A model, and where it runs."""
 
@@ -62,7 +63,7 @@ class Route:
         limits = (self.config.window, self.server.link.upstream.window, self.info.window)
         return min(filter(None, (*limits, self.server.catalog.refused_at.get(self.model))), default=None)
 
-    @property
+    @cached_property
     def identity(self) -> Identity:
         return identity_of(self.server.link.name, self.server.link.upstream.labels, self.info)
 

@@ -3,24 +3,26 @@
 hstar calls a transport directly. An `AsyncClient` would add to each request's time, share cookies
 between callers, and send loopback traffic to `HTTP_PROXY`.
 
-httpx's pool inspects all of its connections whenever a request starts or ends, which with hundreds
-of streams costs more than the streams do. So each connection here has a pool to itself, and the
-idle ones wait on a stack.
+The pool in httpx's own transport inspects every connection whenever a request starts or ends, which
+with hundreds of streams costs more than the streams do. Here the idle connections wait on a stack.
 """
 
 import asyncio
-import ssl
 from collections import defaultdict, deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from functools import cache, partial
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from time import monotonic
 from typing import NamedTuple
 
+import httpcore
 import httpx
+
+from hstar.upstream.connection import connect
 
 IDLE_SOCKET_SECONDS = 4.0
 """Below the five seconds after which llama.cpp and vLLM close theirs."""
-SWEEP_SECONDS = 1.0
+SWEEP_SECONDS = 0.5
 STALE_SOCKET_SECONDS = 1.0
 """A connection that breaks later than this was alive, and the server may have acted on the request."""
 
@@ -29,7 +31,7 @@ _DEFAULT_HEADERS = {"accept": "*/*", "user-agent": "hstar"}
 
 class _Idle(NamedTuple):
     since: float
-    connection: httpx.AsyncHTTPTransport
+    connection: httpcore.AsyncHTTP11Connection
 
 
 class PooledTransport(httpx.AsyncBaseTransport):
@@ -40,14 +42,24 @@ class PooledTransport(httpx.AsyncBaseTransport):
         self._sweeper: asyncio.Task[None] | None = None
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        idle, began = self._idle[request.url.scheme, request.url.netloc], monotonic()
+        url, began = request.url, monotonic()
+        idle = self._idle[url.scheme, url.netloc]
+        sent = httpcore.Request(
+            request.method,
+            httpcore.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path),
+            headers=request.headers.raw,
+            content=await request.aread(),
+            extensions=request.extensions,
+        )
+        while idle and idle[-1].connection.has_expired():
+            await idle.pop().connection.aclose()
         try:
-            return await self._send(request, idle.pop().connection if idle else _connection(), idle)
+            return await self._send(sent, idle.pop().connection if idle else await _open(sent), idle)
         except (httpx.ReadError, httpx.RemoteProtocolError):
             if monotonic() - began > STALE_SOCKET_SECONDS:
                 raise
             # A kept-alive socket that the server had closed. Nothing was answered, so try a new one.
-            return await self._send(request, _connection(), idle)
+            return await self._send(sent, await _open(sent), idle)
 
     async def aclose(self) -> None:
         if self._sweeper:
@@ -56,21 +68,19 @@ class PooledTransport(httpx.AsyncBaseTransport):
         await self._close_idle(before=float("inf"))
 
     async def _send(
-        self, request: httpx.Request, connection: httpx.AsyncHTTPTransport, idle: deque[_Idle]
+        self, request: httpcore.Request, connection: httpcore.AsyncHTTP11Connection, idle: deque[_Idle]
     ) -> httpx.Response:
         try:
-            response = await connection.handle_async_request(request)
+            with _as_httpx_errors():
+                response = await connection.handle_async_request(request)
         except BaseException:
             await connection.aclose()
             raise
-        assert isinstance(response.stream, httpx.AsyncByteStream)
-        response.stream = _Body(response.stream, partial(self._release, connection, idle))
-        return response
+        body = _Body(response, partial(self._release, connection, idle))
+        return httpx.Response(response.status, headers=response.headers, stream=body)
 
-    async def _release(
-        self, connection: httpx.AsyncHTTPTransport, idle: deque[_Idle], reusable: bool
-    ) -> None:
-        if not reusable:
+    async def _release(self, connection: httpcore.AsyncHTTP11Connection, idle: deque[_Idle]) -> None:
+        if not connection.is_idle():
             await connection.aclose()
             return
         idle.append(_Idle(monotonic(), connection))
@@ -78,7 +88,6 @@ class PooledTransport(httpx.AsyncBaseTransport):
             self._sweeper = asyncio.create_task(self._sweep())
 
     async def _sweep(self) -> None:
-        """httpx would close an expired socket only when it is next used."""
         while any(self._idle.values()):
             await asyncio.sleep(SWEEP_SECONDS)
             await self._close_idle(before=monotonic() - IDLE_SOCKET_SECONDS)
@@ -92,22 +101,20 @@ class PooledTransport(httpx.AsyncBaseTransport):
 class _Body(httpx.AsyncByteStream):
     """A response's body, which gives its connection up when it is closed."""
 
-    def __init__(self, stream: httpx.AsyncByteStream, release: Callable[[bool], Awaitable[None]]) -> None:
-        self._stream, self._release = stream, release
-        self._read_to_end = False
+    def __init__(self, response: httpcore.Response, release: Callable[[], Awaitable[None]]) -> None:
+        self._response, self._release = response, release
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        async for chunk in self._stream:
-            yield chunk
-        self._read_to_end = True
+        assert isinstance(self._response.stream, AsyncIterable)
+        with _as_httpx_errors():
+            async for chunk in self._response.stream:
+                yield chunk
 
     async def aclose(self) -> None:
-        reusable = False
         try:
-            await self._stream.aclose()
-            reusable = self._read_to_end
+            await self._response.aclose()
         finally:
-            await self._release(reusable)
+            await self._release()
 
 
 def wire_headers(headers: Mapping[str, str]) -> list[tuple[bytes, bytes]]:
@@ -116,12 +123,16 @@ def wire_headers(headers: Mapping[str, str]) -> list[tuple[bytes, bytes]]:
     return [(name.encode(), value.encode("latin-1", "replace").strip()) for name, value in named.items()]
 
 
-def _connection() -> httpx.AsyncHTTPTransport:
-    limits = httpx.Limits(max_connections=None, keepalive_expiry=IDLE_SOCKET_SECONDS)
-    return httpx.AsyncHTTPTransport(verify=_system_certificates(), limits=limits)
+async def _open(request: httpcore.Request) -> httpcore.AsyncHTTP11Connection:
+    return await connect(request.url.origin, request.extensions.get("timeout", {}).get("connect"))
 
 
-@cache
-def _system_certificates() -> ssl.SSLContext:
-    """A private CA is installed in the system's store, and not in the one that httpx brings."""
-    return ssl.create_default_context()
+@contextmanager
+def _as_httpx_errors() -> Iterator[None]:
+    try:
+        yield
+    except httpcore.RemoteProtocolError as error:
+        raise httpx.RemoteProtocolError(str(error)) from error
+    except httpcore.LocalProtocolError:
+        # Its own message quotes the header, which may be a key.
+        raise httpx.LocalProtocolError("a header or the path is not valid in HTTP") from None

@@ -13,7 +13,7 @@ from hstar.pipeline.exchange import Exchange
 from hstar.pipeline.turn import Caller
 from hstar.settings import Settings
 from hstar.telemetry.metrics import Metrics
-from hstar.upstream.link import Link, relayed_headers
+from hstar.upstream.link import Link, chunks_of, relayed_headers
 from hstar.upstream.routing import Upstreams
 
 log = logging.getLogger(__name__)
@@ -67,7 +67,7 @@ async def _relay(link: Link, exchange: Exchange, headers: dict[str, str], body: 
     try:
         async with link.send(exchange.scope["method"], target, headers, body) as response:
             await exchange.start(response.status_code, relayed_headers(response))
-            async for chunk in response.aiter_bytes():
+            async for chunk in chunks_of(response):
                 await exchange.write(chunk)
     except UpstreamError as error:
         if exchange.status is None:
