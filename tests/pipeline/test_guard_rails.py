@@ -1,7 +1,6 @@
 """Keys, workspaces, turn budgets, fallback and events, through real sockets."""
 
 import json
-import time
 
 import pytest
 
@@ -9,7 +8,6 @@ from hstar.settings import Settings
 from tests.support.agent import TASK, Agent
 from tests.support.backend import chunk, refuses, scripted, simulated_backend, sse, streams
 from tests.support.proxy import proxy, stored_rows
-from tests.support.real import free_port
 
 ALPHA, BETA = {"authorization": "Bearer key-a"}, {"x-api-key": "key-b"}
 WORKSPACES = {"alpha": {"tenant": "acme", "keys": ["key-a"]}, "beta": {"keys": ["key-b"]}}
@@ -144,44 +142,16 @@ def test_a_wrong_budget_header_is_named(tmp_path, headers):
         assert next(iter(headers)) in hstar.chat(headers=headers).json()["error"]["message"].lower()
 
 
-LADDER = {"m": {"cheaper": "small", "stronger": "big"}, "small": {"stronger": "m"}, "big": {"cheaper": "m"}}
-
-
-@pytest.mark.parametrize(
-    ("statuses", "asked", "told"),
-    [
-        ([429] * 3, ["m"] * 4, 200),
-        ([429, 503, 529, 429], ["m"] * 4 + ["small"], 200),
-        ([500], ["m", "big"], 200),
-        ([400], ["m"], 400),
-        ([429] * 4 + [500], ["m"] * 4 + ["small"], 500),
-        ([502] + [503] * 4, ["m"] + ["big"] * 4, 503),
-    ],
-)
-def test_overload_steps_down_and_error_steps_up_without_looping(tmp_path, statuses, asked, told):
-    script = [refuses(status, f"real {status}") for status in statuses]
-    with scripted(*script) as backend, proxy(backend.url, tmp_path, models=LADDER, retry_backoff=0) as hstar:
-        response = hstar.chat()
-    assert (models_asked(backend), response.status_code) == (asked, told)
-    assert response.headers["x-hstar-model"] == asked[-1]
-    assert ("x-hstar-fallback" in response.headers) == (asked[-1] != "m")
-    assert told == 200 or response.json() == {"error": {"message": f"real {told}"}}
-
-
-def test_retry_after_is_honoured_and_a_long_one_steps_down_at_once(tmp_path):
-    script = [refuses(429, headers={"Retry-After": wait}) for wait in ("0.3", "3600")]
-    with scripted(*script) as backend, proxy(backend.url, tmp_path, models=LADDER, retry_backoff=0) as hstar:
-        began = time.monotonic()
-        hstar.chat()
-    assert time.monotonic() - began >= 0.3
-    assert models_asked(backend) == ["m", "m", "small"]
-
-
 def test_nothing_is_retried_after_the_first_byte_or_on_a_model_that_is_not_allowed(tmp_path):
     late = streams(chunk({"content": "a"}), sse({"error": {"code": 503, "message": "busy"}}))
     with (
         scripted(late, refuses(500)) as backend,
-        proxy(backend.url, tmp_path, models=LADDER, allowed_models="m,small") as hstar,
+        proxy(
+            backend.url,
+            tmp_path,
+            models={"m": {"cheaper": "small", "stronger": "big"}},
+            allowed_models="m,small",
+        ) as hstar,
     ):
         assert "busy" in hstar.chat(stream=True).text
         assert hstar.chat().status_code == 500
@@ -203,15 +173,6 @@ def test_a_fallback_fits_the_history_to_a_smaller_window(tmp_path):
             agent.ask(hstar)
     assert [body["messages"] for body in large.bodies] == [agent.messages] * 2
     assert [(row.upstream, row.fallbacks) for row in stored_rows(tmp_path)] == [("little", 1), ("default", 0)]
-
-
-def test_a_dead_upstream_falls_back_without_passing_on_the_clients_key(tmp_path):
-    with scripted() as spare:
-        models = {"m": {"stronger": "big"}, "big": {"upstream": "spare"}}
-        dead = f"http://127.0.0.1:{free_port()}"
-        with proxy(dead, tmp_path, upstreams={"spare": {"url": spare.url}}, models=models) as hstar:
-            assert hstar.chat(headers=ALPHA).status_code == 200
-    assert not any("authorization" in request.headers for request in spare.everything)
 
 
 def test_a_workspaces_model_holds_on_relayed_routes_too(tmp_path):

@@ -1,11 +1,13 @@
 """Upstreams mocked with respx, for dialogues that need no stream and no socket."""
 
 import json
+from contextlib import contextmanager
 
 import httpx
 import respx
 
 from tests.support.backend import USAGE
+from tests.support.proxy import proxy
 from tests.support.recorded import NOT_FOUND
 
 MOCKED = "http://upstream.test"
@@ -33,6 +35,15 @@ class Mocked(respx.Router):
         route = self.post(f"{at}/v1/chat/completions").mock(side_effect=replies)
         self.site({}, at=at)
         return route
+
+
+@contextmanager
+def mocked_proxy(state_dir, *replies, **settings):
+    """The proxy in front of one mocked model, and that model's route."""
+    mocked = Mocked()
+    model = mocked.model(*replies)
+    with proxy(MOCKED, state_dir, mocked.transport, **settings) as hstar:
+        yield hstar, model
 
 
 def completion(content="Hi", finish="stop", **fields):
