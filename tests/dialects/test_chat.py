@@ -112,3 +112,62 @@ def test_timings_of_llama_cpp_and_metrics_of_vllm():
     assert (usage.prompt_tokens, usage.cached_tokens, usage.output_tokens) == (100, 90, 7)
     metered = CHAT.reply_of({"metrics": {"time_to_first_token_ms": 250, "generation_time_ms": 500}}).usage
     assert {(each.prefill_seconds, each.decode_seconds) for each in (usage, metered)} == {(0.25, 0.5)}
+
+
+def delta(id=None, name=None, arguments=None, index=0):
+    function = {
+        key: value for key, value in {"name": name, "arguments": arguments}.items() if value is not None
+    }
+    return {"index": index, "id": id, "function": function}
+
+
+LATEX = r'{"tex": "\\frac{a}{b} \"}\"", "n": [{}]}'
+CALL_STREAMS = {
+    "a new id on each delta": (
+        [delta("a", "write", ""), *(delta(f"id{n}", None, char) for n, char in enumerate(LATEX))],
+        [("a", "write", LATEX)],
+    ),
+    "a new id and the name on each": (
+        [delta(f"id{n}", "write", piece) for n, piece in enumerate(["", *LATEX])],
+        [("id0", "write", LATEX)],
+    ),
+    "a new id on a last, empty delta": ([delta("a", "ls", "{}"), delta("b", "", "")], [("a", "ls", "{}")]),
+    "a name in pieces": (
+        [delta("a", "read_", ""), delta(None, "file", ""), delta(None, None, "{}")],
+        [("a", "read_file", "{}")],
+    ),
+    "a name in pieces, each with an id": (
+        [delta("a", "read_"), delta("b", "file"), delta("c", None, "{}")],
+        [("a", "read_file", "{}")],
+    ),
+    "the name so far on each": (
+        [delta("a", "read_"), delta("a", "read_file", "{"), delta("a", "read_file", "}")],
+        [("a", "read_file", "{}")],
+    ),
+    "one tool twice under one index": (
+        [delta("a", "ls", "{}"), delta("b", "ls", ""), delta(None, None, "{}")],
+        [("a", "ls", "{}"), ("b", "ls", "{}")],
+    ),
+    "whole calls with no id or index": (
+        [delta(None, "ls", "{}", None), delta(None, "pwd", "{}", None)],
+        [("", "ls", "{}"), ("", "pwd", "{}")],
+    ),
+    "an empty or broken call before another": (
+        [delta("a", "ls", ""), delta("b", "cat", "{"), delta("c", "pwd", "{}")],
+        [("a", "ls", ""), ("b", "cat", "{"), ("c", "pwd", "{}")],
+    ),
+    "interleaved": (
+        [delta("a", "ls", "{"), delta("b", "ls", "[", 1), delta("c", None, "}"), delta("d", None, "]", 1)],
+        [("a", "ls", "{}"), ("b", "ls", "[]")],
+    ),
+}
+
+
+@pytest.mark.parametrize(("deltas", "expected"), CALL_STREAMS.values(), ids=CALL_STREAMS)
+def test_calls_are_assembled_however_a_server_cuts_them(deltas, expected):
+    assembler = CHAT.assembler()
+    for each in deltas:
+        assembler.feed(chunk({"tool_calls": [each]}))
+    assert [
+        (call.id, call.name, call.arguments) for call in CHAT.reply_of(assembler.whole()).calls
+    ] == expected

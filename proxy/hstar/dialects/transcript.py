@@ -10,7 +10,7 @@ import orjson
 
 from hstar.dialects.base import Dialect, Request
 from hstar.messages.chain import extend_chain
-from hstar.messages.items import Item, Placed, Role
+from hstar.messages.items import Call, Item, Placed, Role
 from hstar.messages.steps import head_length, starts_step
 from hstar.messages.tokens import estimate_tokens
 from hstar.sanitize.first_sight import FirstSight
@@ -122,21 +122,26 @@ def _turns_from(items: list[Item], start: int) -> int:
 
 
 def _shape(originals: list[Item], start: int, rules: FirstSight) -> list[Item]:
-    head = head_length(originals)
+    head, tools = head_length(originals), _tool_names(originals, start)
     return [
-        item if index < head or item.role is Role.SYSTEM else rules.apply(item, _tool_name(originals, index))
+        item if index < head or item.role is Role.SYSTEM else rules.apply(item, tools.get(index, ""))
         for index, item in enumerate(originals[start:], start)
     ]
 
 
-def _tool_name(items: list[Item], index: int) -> str:
-    """The tool that a result answers: found by id, or by order where there are no ids."""
-    if items[index].role is not Role.TOOL:
-        return ""
-    first_result = index
-    while first_result and items[first_result - 1].role is Role.TOOL:
-        first_result -= 1
-    turn = takewhile(lambda at: items[at].role is Role.ASSISTANT, range(first_result - 1, -1, -1))
-    calls = [call for at in reversed(list(turn)) for call in items[at].calls]
-    by_id = [call for call in calls if call.id and call.id == items[index].answers]
-    return next((call.name for call in by_id + calls[index - first_result :]), "")
+def _tool_names(items: list[Item], start: int) -> dict[int, str]:
+    """The tool that each result from `start` on answers: found by id, or by order where there are no ids."""
+    for role in (Role.TOOL, Role.ASSISTANT):  # back to where the step in progress began
+        while start and items[start - 1].role is role:
+            start -= 1
+    names: dict[int, str] = {}
+    calls: list[Call] = []
+    for role, run in groupby(range(start, len(items)), key=lambda index: items[index].role):
+        if role is Role.TOOL:
+            by_id = {call.id: call.name for call in reversed(calls) if call.id}
+            for order, index in enumerate(run):
+                names[index] = by_id.get(
+                    items[index].answers, calls[order].name if order < len(calls) else ""
+                )
+        calls = [call for index in run for call in items[index].calls] if role is Role.ASSISTANT else []
+    return names

@@ -3,10 +3,11 @@
 from typing import Any
 
 from hstar.dialects.base import Assembler, Signal
+from hstar.dialects.chat.call_deltas import CallDeltas
 from hstar.dialects.shapes import dig, error_message, objects, without
 from hstar.jsonio import Json
 
-_REPEATED_WHOLE = ("role", "id", "type", "name", "finish_reason")
+_REPEATED_WHOLE = ("role", "id", "type", "finish_reason")
 _SPOKEN = ("content", "reasoning", "reasoning_content")
 
 
@@ -50,36 +51,38 @@ def _merge(into: Json, delta: Json) -> None:
             if key in _REPEATED_WHOLE:
                 into[key] = value or held
             elif type(held) is _Pieces:
-                held.append(value)
+                if key == "name" and _says_again(value, held):
+                    held.clear()
+                held += filter(None, [value])
             else:
                 into[key] = _Pieces([value])
         elif type(value) is dict:
             if type(held) is not dict:
                 held = into[key] = {}
             _merge(held, value)
+        elif type(value) is list and key == "tool_calls":
+            if type(held) is not CallDeltas:
+                held = into[key] = CallDeltas()
+            for call in objects(value):
+                _merge(held.place(call), call)
         elif type(value) is list:
             if type(held) is not list:
                 held = into[key] = []
-            if key == "tool_calls":
-                _merge_calls(held, objects(value))
-            else:
-                held.extend(value)
+            held.extend(value)
         else:
             into[key] = value
 
 
-def _merge_calls(calls: list[Json], deltas: list[Json]) -> None:
-    for delta in deltas:
-        call = next((call for call in reversed(calls) if call.get("index") == delta.get("index")), None)
-        # Some servers give every call the same index, or none: a new id is a new call.
-        if call is None or (delta.get("id") and call.get("id") and delta["id"] != call["id"]):
-            calls.append(call := {})
-        _merge(call, delta)
+def _says_again(name: str, held: _Pieces) -> bool:
+    """A name may come in pieces, but some servers send all of it so far in every delta."""
+    return len(held) <= len(name) and name.startswith("".join(held))
 
 
 def _joined(value: Any) -> Any:
     if type(value) is _Pieces:
         return "".join(value)
+    if type(value) is CallDeltas:
+        return _joined(value.calls())
     if type(value) is dict:
         return {key: _joined(entry) for key, entry in value.items()}
     return [_joined(entry) for entry in value] if type(value) is list else value
