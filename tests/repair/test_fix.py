@@ -58,6 +58,17 @@ FOR_THE_MODEL = {
     "broken around a whole object": 'Here: {order = {"id": 7}}',
     "path or newline": r'{"dir": "D:\Games\new"}',
     "path or newline in another string": r'{"from": "D:\Games", "to": "D:\new"}',
+    "backslash before a real newline": '{"command": "make \\\n  install"}',
+    "the same in single quotes": "{'command': 'make \\\r\n  install'}",
+    "backslash before a real tab": '{"command": "cut -d\\\t"}',
+    "octal escape or text": r'{"say": "\033[0m"}',
+    "null byte or text": r'{"end": "\0"}',
+    "code point or text": r'{"say": "\U0001F600"}',
+    "escaped dollar": r'{"command": "echo \$HOME"}',
+    "slash in Python or in JSON": r"{'find': 'a\/b'}",
+    "Python word as a key": "{True: 1}",
+    "a quotation that opens a sentence": '"Hello" is what she said',
+    "an array or a citation": "Keep [7], out of [6, 7, 8].",
     "escaped apostrophe": r'{"code": "it\'s"}',
     "mixed quotes": '{“a”: “b", "c": “d”}',
     "unescaped quotes": '{"said": "a "big" one"}',
@@ -123,11 +134,11 @@ def test_at_the_token_cap_only_a_whole_answer_counts(text, outcome):
     ("text", "message"),
     [
         ('```json\n{"size": 12,}\n```', "$.size: 12 is greater than the maximum of 9"),
-        ('{"size": "3"}', "$.size: \"3\" is not of type 'integer'"),
+        ('{"size": "3 m"}', "$.size: \"3 m\" is not of type 'integer'"),
         ('Here: [{"size": 3}]', "$: [{\"size\": 3}] is not of type 'object'"),
     ],
 )
-def test_the_failure_that_remains_is_reported_and_values_are_never_coerced(text, message):
+def test_the_failure_that_remains_is_reported(text, message):
     verdict = repair(text, SIZED, cut_off=False)
     assert (verdict.outcome, verdict.text, verdict.failure.message) == (Outcome.INVALID, text, message)
 
@@ -143,6 +154,52 @@ def test_arguments_encoded_twice_are_decoded_unless_a_string_will_do():
     twice = json.dumps('{"size": 3}')
     assert repair(twice, SIZED, cut_off=False).text == '{"size": 3}'
     assert repair(twice, ANYTHING, cut_off=False).outcome is Outcome.VALID
+
+
+LIST, INTEGER = {"type": "array"}, {"type": "integer"}
+HOLDER = {"type": "object", "properties": {"ids": LIST}}
+
+
+def with_field(schema):
+    return Expectation({"type": "object", "properties": {"x": schema}})
+
+
+@pytest.mark.parametrize(
+    ("schema", "written", "meant"),
+    [
+        (LIST, '["a", "b"]', ["a", "b"]),
+        (LIST, "['a', 'b',]", ["a", "b"]),
+        (INTEGER, "3", 3),
+        ({"type": "boolean"}, "false", False),
+        ({"anyOf": [LIST, {"type": "null"}]}, "[1]", [1]),
+        ({"anyOf": [HOLDER, {"type": "null"}]}, {"ids": "[1]"}, {"ids": [1]}),
+        (HOLDER, json.dumps({"ids": "[1]"}), {"ids": [1]}),
+    ],
+)
+@pytest.mark.parametrize("frame", ["{}", "```json\n{}\n```"])
+def test_a_quoted_value_is_decoded_where_no_string_is_allowed(frame, schema, written, meant):
+    others = {"text": "[1]", "long": 10**30 + 1}
+    verdict = repair(frame.format(json.dumps({"x": written} | others)), with_field(schema), cut_off=False)
+    assert (verdict.outcome, json.loads(verdict.text)) == (Outcome.FIXED, {"x": meant} | others)
+
+
+@pytest.mark.parametrize(
+    ("schema", "written"),
+    [
+        (INTEGER, "1.000"),
+        (INTEGER, "007"),
+        (LIST, "a, b"),
+        (LIST, "[1, 2"),
+        (LIST, "{}"),
+        ({"type": "string"}, {"a": 1}),
+        ({"anyOf": [LIST, {"type": "string", "maxLength": 2}]}, "[1]"),
+        ({"anyOf": [HOLDER, {"required": ["name"]}]}, {"ids": "[1]"}),
+    ],
+)
+def test_a_value_with_another_reading_or_none_is_left_alone(schema, written):
+    text = json.dumps({"x": written})
+    verdict = repair(text, with_field(schema), cut_off=False)
+    assert (verdict.outcome, verdict.text) == (Outcome.INVALID, text)
 
 
 def test_half_a_file_that_was_encoded_twice_is_cut_off_too():

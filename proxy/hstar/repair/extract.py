@@ -20,6 +20,7 @@ _WHOLE_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"', re.DOTALL)
 _FENCED_SCALAR = re.compile(r"(?<=\s)([\w.+-]++)\s*+`{3,}+\Z")
 _ASIDE = re.compile(r"""[\[{][^\[\]{}"'“:,]*+[\]}]""")
 """A citation, a link's text or a placeholder: `[2]`, `[docs]`, `{name}`."""
+_CITATION = re.compile(r"\[\d++\]")
 _STRAY_BRACE = re.compile(r"""(?<=[\w:] )\{(?=\w)[^\[\]{}"'“,]*+(?=[\[{])""")
 _REMAINS = re.compile(r"""[\]}]|["”']\s*+:""")
 _WRAPPING = re.compile(r"\s*+(?:`{3,}+[\w-]*+\s*+)?")
@@ -61,6 +62,14 @@ def extract(output: str) -> Found | None:
     if any(map(_is_remains_of_json, prose)):
         raise Ambiguous("part of the JSON lies outside its outermost brackets")
     first, last = answers[0]
+    if text[first] == '"' and not all(map(_WRAPPING.fullmatch, prose)):
+        raise Ambiguous("the string may be all of the output, or only its quoted part")
+    if (
+        text[first] == "["
+        and not _has_own_line(text, answers[0])
+        and _CITATION.match(text, spans[0][0], first)
+    ):
+        raise Ambiguous("the first array may be the answer, or a citation")
     return Found(text[first:last], amid_prose=len(spans) > 1 or not all(map(_WRAPPING.fullmatch, prose)))
 
 
@@ -109,9 +118,12 @@ def _past_stray_brace(text: str, start: int) -> Span:
 
 
 def _is_aside(text: str, span: Span) -> bool:
+    return not _has_own_line(text, span) and _ASIDE.fullmatch(text, *span) is not None
+
+
+def _has_own_line(text: str, span: Span) -> bool:
     start, end = span
-    has_own_line = text[start - 1 : start] in "\n" and text[end : end + 1] in "\r\n"
-    return not has_own_line and _ASIDE.fullmatch(text, start, end) is not None
+    return text[start - 1 : start] in "\n" and text[end : end + 1] in "\r\n"
 
 
 def _is_remains_of_json(prose: str) -> bool:

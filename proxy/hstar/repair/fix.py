@@ -7,6 +7,7 @@ from hstar.jsonio import Json, loads
 from hstar.repair.checks import Expectation, Failure, Layer, check
 from hstar.repair.extract import Ambiguous, Unterminated, extract
 from hstar.repair.spelling import respell
+from hstar.repair.unquote import unquote
 
 
 class Outcome(StrEnum):
@@ -27,6 +28,9 @@ class Verdict:
     """If fixed, what was wrong at first. Otherwise what is wrong still."""
 
 
+MAX_QUOTING_DEPTH = 3
+"""Strings within strings. Each level costs another check against the schema."""
+
 _STOPPED_EARLY = Failure(Layer.SYNTAX, "the output stops before its JSON is complete")
 
 
@@ -45,6 +49,8 @@ def repair(text: str, expectation: Expectation, *, cut_off: bool) -> Verdict:
             return Verdict(Outcome.FIXED, decoded.text, failure)
         if decoded.outcome is Outcome.CUT_OFF:
             return Verdict(Outcome.CUT_OFF, text, _STOPPED_EARLY)
+    if unquoted := _unquoted(text, failure, expectation):
+        return Verdict(Outcome.FIXED, unquoted, failure)
     return Verdict(Outcome.INVALID, text, failure)
 
 
@@ -67,9 +73,22 @@ def _repair_syntax(text: str, failure: Failure, expectation: Expectation, cut_of
     remaining = check(repaired, expectation, by_line=repaired == text.rstrip())
     if remaining is None:
         return Verdict(Outcome.FIXED, repaired, failure)
+    if unquoted := _unquoted(repaired, remaining, expectation):
+        return Verdict(Outcome.FIXED, unquoted, failure)
     if cut_off and remaining.layer is Layer.SYNTAX:
         return stopped
     return Verdict(Outcome.INVALID, text, remaining)
+
+
+def _unquoted(text: str, failure: Failure, expectation: Expectation) -> str | None:
+    """The document with its needlessly quoted values decoded, if that leaves nothing wrong."""
+    for _ in range(MAX_QUOTING_DEPTH):
+        if failure.layer is not Layer.SHAPE or not (decoded := unquote(text, expectation.schema or {})):
+            break
+        if not (remaining := check(decoded, expectation)):
+            return decoded
+        text, failure = decoded, remaining
+    return None
 
 
 def _encoded_twice(text: str) -> str | None:

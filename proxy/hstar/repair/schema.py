@@ -26,6 +26,12 @@ def schema_failure(value: object, schema: Json) -> Failure | None:
     return None
 
 
+def alternatives(error: ValidationError) -> list[list[ValidationError]]:
+    """What is wrong by each alternative of an `anyOf` or `oneOf`."""
+    branches = groupby(error.context, key=lambda cause: list(cause.relative_schema_path)[:1])
+    return [list(causes) for _, causes in branches]
+
+
 def _first(errors: Iterable[ValidationError]) -> Failure | None:
     first = None
     for failure in map(_describe, errors):
@@ -47,8 +53,7 @@ def _describe(error: ValidationError) -> Failure:
 
 def _describe_alternatives(error: ValidationError) -> Failure:
     """Of an `anyOf` or `oneOf`, speak of the alternatives whose shape the value has, if there are any."""
-    branches = groupby(error.context, key=lambda cause: list(cause.relative_schema_path)[:1])
-    failures = [failure for _, causes in branches if (failure := _first(causes))]
+    failures = [failure for causes in alternatives(error) if (failure := _first(causes))]
     nearest = [failure for failure in failures if failure.layer is Layer.MEANING] or failures
     messages = dict.fromkeys(failure.message for failure in nearest)
     return Failure(nearest[0].layer, clip("; or ".join(messages), MESSAGE_CHARS))

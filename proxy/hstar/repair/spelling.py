@@ -25,9 +25,13 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
-_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|.)", re.DOTALL)
-_STRAY_ESCAPE = re.compile(r"[^\"\\/bfnrt'_\r\n]")
-"""Follows a backslash that stands for itself. Not `'` or `_`, which models escape out of habit."""
+_ESCAPE = re.compile(
+    r"\\( u[0-9a-fA-F]{4} | u\{ | U[0-9a-fA-F]{8} | x[0-9a-fA-F]{2} | [0-7]{3} | e\[ | [av]\W | . )",
+    re.VERBOSE | re.DOTALL,
+)
+"""What follows a backslash. The long forms are escapes in other languages, and may have been meant so."""
+_STRAY_ESCAPE = re.compile(r"[^\"\\/bfnrt0'_$`\x00-\x1f]")
+"""Follows a backslash that stands for itself. Not the marks that models escape out of habit."""
 
 _CONTROL_CHARACTERS = {code: f"\\u{code:04x}" for code in range(0x20)} | {9: r"\t", 10: r"\n", 13: r"\r"}
 _PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
@@ -44,7 +48,7 @@ def respell(value: str) -> str:
                 return " "
             case "trailing_comma":
                 return ""
-            case "key":
+            case "key" if token[0] not in _PYTHON_WORDS:  # `True:` may mean "True" or "true"
                 return f'"{token[0]}"'
         return _PYTHON_WORDS.get(token[0], token[0])
 
@@ -54,7 +58,7 @@ def respell(value: str) -> str:
 def _backslashes_are_literal(value: str) -> bool:
     r"""True of `C:\Work`. Not of `C:\Work\new`, where nobody can tell whether a newline was meant."""
     strings = (token[0] for token in _TOKEN.finditer(value) if token.lastgroup == "string")
-    escapes = {escape for string in strings for escape in _ESCAPE.findall(string)} - {'"'}
+    escapes = {escape[1] for string in strings for escape in _ESCAPE.finditer(string)} - {'"'}
     return all(map(_STRAY_ESCAPE.fullmatch, escapes))
 
 
@@ -62,8 +66,15 @@ def _spell_string(token: str, literal_backslashes: bool) -> str:
     opening, body, closing = token[0], token[1:-1], token[1:][-1:]
     if opening + closing not in ('""', "“”", "''") or (opening == "“" and ('"' in body or "“" in body)):
         return token
+    if any(_has_two_readings(escape[1], opening) for escape in _ESCAPE.finditer(body)):
+        return token
     if opening == "'":
         body = re.sub(r'\\.|"', lambda found: {"\\'": "'", '"': '\\"'}.get(found[0], found[0]), body)
     elif literal_backslashes:
         body = re.sub(r'\\(?!")', r"\\\\", body)
     return f'"{body.translate(_CONTROL_CHARACTERS)}"'
+
+
+def _has_two_readings(escaped: str, quote: str) -> bool:
+    """Before a real newline, a backslash may stay or join the lines. Before `/`, only Python keeps it."""
+    return escaped < " " or (escaped == "/" and quote == "'")

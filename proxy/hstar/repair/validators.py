@@ -25,6 +25,8 @@ CPU_SECONDS = 0.5
 MAX_MATCH_STEPS = 20_000_000
 """A match cannot be interrupted, so one that might take longer than that is not begun."""
 MAX_SCHEMA_BYTES = 200_000
+MAX_UNEVALUATED = 1000
+"""jsonschema's `unevaluated` keywords are quadratic in a value's members, so checking stops there."""
 
 Errors = Iterator[ValidationError]
 Keyword = Callable[[Any, Any, Any, Json], Errors]
@@ -56,13 +58,19 @@ def _compile(source: bytes) -> Validator | None:
 
     draft = validators.validator_for(orjson.loads(source), default=Draft202012Validator)
     schema = json.loads(source, object_hook=survey)
-    if not draft(draft.META_SCHEMA).is_valid(schema):
+    if not _schema_checker(draft).is_valid(schema):
         return None
     if {"unevaluatedProperties", "patternProperties"} <= keywords:
         return None  # jsonschema matches these with `re`, out of our reach
     if keywords & _NEGATING_KEYWORDS and any(_found(pattern, "") is None for pattern in patterns):
         return None  # a pattern that we cannot run counts as met, which here could fail a good value
     return _hardened(draft)(schema, registry=Registry())
+
+
+@cache
+def _schema_checker(draft: Any) -> Any:
+    meta_schema = {name: value for name, value in draft.META_SCHEMA.items() if name != "$schema"}
+    return validators.extend(draft, {"uniqueItems": _unique_items})(meta_schema)  # type: ignore[no-untyped-call]
 
 
 @cache
@@ -74,14 +82,16 @@ def _hardened(draft: Any) -> type[Validator]:
         "uniqueItems": _unique_items,
         "multipleOf": _multiple_of,
     }
-    guarded = {name: _guarded(keyword) for name, keyword in keywords.items()}
+    guarded = {name: _guarded(name, keyword) for name, keyword in keywords.items()}
     hardened: type[Validator] = validators.extend(draft, guarded)  # type: ignore[no-untyped-call]
     return hardened
 
 
-def _guarded(keyword: Keyword) -> Keyword:
+def _guarded(name: str, keyword: Keyword) -> Keyword:
     def apply(validator: Any, setting: Any, value: Any, schema: Json) -> Errors:
         _check_the_time()
+        if name.startswith("unevaluated") and isinstance(value, dict | list) and len(value) > MAX_UNEVALUATED:
+            raise TimeoutError
         if value is None and schema.get("nullable") is True:  # OpenAPI's spelling, common in tools
             return iter(())
         return keyword(validator, setting, value, schema)
