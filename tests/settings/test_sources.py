@@ -91,3 +91,43 @@ def test_the_example_changes_nothing_and_is_valid_with_every_line_switched_on(tm
 def test_every_setting_is_in_the_manual():
     manual = (ROOT / "docs/settings.md").read_text()
     assert [name for name in Settings.model_fields if f"`{name}`" not in manual] == []
+
+
+@pytest.mark.parametrize(
+    "text", ["2026-13-45", "2026-03-01", "1.10", "012345", "0x1F", "12:30", "no", "=", "0b_"]
+)
+def test_a_name_or_key_is_read_as_it_was_typed(tmp_path, text):
+    settings = load(tmp_path, f"labels:\n  hardware: {text}\nworkspaces:\n  {text}:\n    keys:\n    - {text}")
+    assert settings.labels.hardware == settings.workspaces[text].keys[0].get_secret_value() == text
+
+
+def test_numbers_and_switches_keep_their_other_spellings(tmp_path):
+    lines = "window: 032000\nthreshold: 24_000\nprice_per_hour: 1.500"
+    lines += "\nshadow: yes\nrepair: Off\ncache_markers: no"
+    settings = load(tmp_path, lines + "\nrepair_rules: [{field: a, one_of: [0.50, b], maximum: 0.50}]")
+    assert (settings.window, settings.threshold, settings.price_per_hour) == (32_000, 24_000, 1.5)
+    assert (settings.shadow, settings.repair, settings.cache_markers) == (True, False, "off")
+    assert (settings.repair_rules[0].one_of, settings.repair_rules[0].maximum) == ((0.5, "b"), 0.5)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("window: 32.000", "window in .*: could be 32 or 32000"),
+        ("models: {a: {window: 128.000}}", "at a.window: could be 128 or 128000"),
+        ("window: 32,000", "window in .*valid integer"),
+        ("drain_seconds: 1:30", "drain_seconds in .*valid integer"),
+        ("window: !!int many", "window in .*valid integer"),
+        ("state_dir: ~no-such-user/state", "state_dir in .*no user"),
+        pytest.param("labels: " + "\n  " + "- " * 2000, "nested too deeply", id="deep"),
+    ],
+)
+def test_a_doubtful_value_is_refused_by_name(tmp_path, text, message):
+    with pytest.raises(SettingsError, match=message):
+        load(tmp_path, text)
+
+
+def test_a_point_for_thousands_is_refused_in_flags_and_variables_too():
+    with pytest.raises(SettingsError, match=r"--window: could be") as caught:
+        load_settings({"window": "32.000"}, {"HSTAR_MIN_GROWTH": "8.000"}, None)
+    assert str(caught.value).count("could be") == 2

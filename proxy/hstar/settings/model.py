@@ -32,9 +32,16 @@ def _base_url(url: str) -> str:
     return parts.geturl().rstrip("/").removesuffix("/v1")
 
 
+def _expanded(path: Path) -> Path:
+    try:
+        return path.expanduser()
+    except RuntimeError:
+        raise ValueError("starts with ~ and the name of no user") from None
+
+
 def _off_for_false(value: Any) -> Any:
-    """YAML reads a bare `off` as false."""
-    return "off" if value is False else value
+    """YAML has several spellings of `off`."""
+    return "off" if str(value).lower() in ("false", "no", "off") else value
 
 
 BaseUrl = Annotated[str, AfterValidator(_base_url)]
@@ -115,7 +122,7 @@ class Settings(Tuning):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     """The least severe message to log."""
 
-    state_dir: Annotated[Path, AfterValidator(Path.expanduser)] = user_state_path("hstar")
+    state_dir: Annotated[Path, AfterValidator(_expanded)] = user_state_path("hstar")
     """Folder for the SQLite store."""
     store_url: SecretStr | None = None
     """A redis:// URL, to share state between replicas instead."""

@@ -1,6 +1,7 @@
 """Gathers settings from flags, HSTAR_* variables and a YAML file, in that order of precedence."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_origin
@@ -10,28 +11,16 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from hstar.settings import Settings
+from hstar.settings.yaml_text import load_yaml
 
 PREFIX = "HSTAR_"
 CONFIG_VARIABLE = f"{PREFIX}CONFIG"
 
+_THOUSANDS = re.compile(r"\s*[1-9]\d{0,2}\.000\s*")
+
 
 class SettingsError(Exception):
     """Names each wrong setting and where it came from. Values stay out, since some are keys."""
-
-
-class _Loader(yaml.SafeLoader):
-    """YAML lets a repeated key replace the first in silence."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise yaml.MarkedYAMLError(
-                        problem=f"{key.value} is given twice", problem_mark=key.start_mark
-                    )
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
 
 
 def flag_of(name: str) -> str:
@@ -53,11 +42,29 @@ def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str], path: Pa
         if text := environ.get(variable, "").strip():
             given[name] = (_parse(text, variable) if is_structured(name) else text, variable)
     given |= {name: (value, flag_of(name)) for name, value in flags.items()}
+    values = {name: value for name, (value, _) in given.items()}
+    origins = {name: origin for name, (_, origin) in given.items()}
     try:
-        return Settings.model_validate({name: value for name, (value, _) in given.items()})
+        settings = Settings.model_validate(values)
+        errors = list(_misread_thousands(values, settings.model_dump(), ()))
     except ValidationError as error:
-        origins = {name: origin for name, (_, origin) in given.items()}
-        raise SettingsError("\n".join(_explain(each, origins) for each in error.errors())) from None
+        errors = error.errors()
+    if errors:
+        raise SettingsError("\n".join(_explain(each, origins) for each in errors))
+    return settings
+
+
+def _misread_thousands(given: Any, read: Any, path: tuple[str | int, ...]) -> Iterator[ErrorDetails]:
+    """pydantic reads 32.000 as the whole number 32, where much of the world means 32000."""
+    if type(read) is int and isinstance(given, str) and _THOUSANDS.fullmatch(given):
+        message = f"could be {read} or {read}000; write the whole number without a point"
+        yield ErrorDetails(type="value_error", loc=path, msg=message, input=given)
+    elif isinstance(given, dict) and isinstance(read, dict):
+        for name, value in given.items():
+            yield from _misread_thousands(value, read.get(str(name)), (*path, name))
+    elif isinstance(given, list) and isinstance(read, list):
+        for index, pair in enumerate(zip(given, read, strict=True)):
+            yield from _misread_thousands(*pair, (*path, index))
 
 
 def unknown_variables(environ: Mapping[str, str]) -> list[str]:
@@ -81,10 +88,12 @@ def _read_file(path: Path) -> dict[str, Any]:
 
 def _parse(text: str | bytes, origin: str) -> Any:
     try:
-        return yaml.load(text, _Loader)
+        return load_yaml(text)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise SettingsError(f"{origin}{line}: {error.problem}") from None
+    except RecursionError:
+        raise SettingsError(f"{origin}: nested too deeply") from None
     except yaml.reader.ReaderError as error:
         raise SettingsError(f"{origin}: not UTF-8 text ({error.reason} at byte {error.position})") from None
 
