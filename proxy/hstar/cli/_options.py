@@ -18,6 +18,7 @@ from hstar.settings.sources import (
     load_settings,
     unknown_variables,
 )
+from hstar.telemetry.display import printable
 
 Command = Callable[..., Any]
 
@@ -43,7 +44,7 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
             try:
                 settings = load_settings(flags, os.environ, config)
             except SettingsError as error:
-                raise click.UsageError(str(error)) from None
+                raise click.UsageError("\n".join(map(printable, str(error).split("\n")))) from None
             return command(*args, settings=settings, **options)
 
         decorated: Command = run

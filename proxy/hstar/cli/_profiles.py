@@ -9,6 +9,7 @@ from hstar.learning.evidence import Evidence, load_evidence
 from hstar.settings import Settings
 from hstar.store.base import Store, StoreError
 from hstar.store.factory import open_store
+from hstar.telemetry.display import printable
 
 
 @contextmanager
@@ -17,7 +18,7 @@ def opened_store(settings: Settings) -> Iterator[Store]:
         with closing(open_store(settings)) as store:
             yield store
     except StoreError as error:
-        raise click.ClickException(str(error)) from None
+        raise click.ClickException(printable(str(error))) from None
 
 
 def read_profiles(store: Store) -> dict[str, Evidence | None]:
@@ -28,5 +29,7 @@ def read_profiles(store: Store) -> dict[str, Evidence | None]:
             profiles[key] = load_evidence(data)
         except ValueError as error:
             profiles[key] = None
-            click.echo(f"Warning: {key}: {error}. `hstar profiles --reset all` removes it.", err=True)
+            click.echo(
+                f"Warning: {printable(f'{key}: {error}')}. `hstar profiles --reset all` removes it.", err=True
+            )
     return profiles

@@ -174,7 +174,9 @@ class Bench:
         try:
             target = await find_target(self.settings, self.options.model or self.settings.default_model)
         except Unreachable as error:
-            raise click.ClickException(f"{error}. Give --upstream, or try --simulated.") from None
+            raise click.ClickException(
+                f"{display.printable(str(error))}. Give --upstream, or try --simulated."
+            ) from None
         if not target.info.known:
             raise click.ClickException(f"{target.upstream.url} has no model {target.model!r}. Give --model.")
         return target
@@ -226,5 +228,5 @@ def _save(sweep: Sweep, settings: Settings) -> None:
         try:
             store.update_profile(identity.key, with_runs)
         except ValueError as error:
-            raise click.ClickException(f"Not saved: {error}") from None
+            raise click.ClickException(f"Not saved: {display.printable(str(error))}") from None
     click.echo(f"Saved to the profile of {display.printable(identity.model)}.")

@@ -66,7 +66,7 @@ def command(tokens: int, backend_only: bool, host: str, port: int, drive: str | 
                 compared = asyncio.run(_compare(tokens, bar))
             _show(*compared)
     except (OSError, RequestFailed) as error:
-        raise click.ClickException(str(error)) from None
+        raise click.ClickException(display.printable(str(error))) from None
 
 
 async def _compare(tokens: int, bar: Bar) -> tuple[float, int, Run]:

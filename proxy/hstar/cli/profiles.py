@@ -17,6 +17,7 @@ from hstar.learning.evidence import Evidence
 from hstar.learning.report import ProfileReport, by_bucket, report_on
 from hstar.settings import Settings
 from hstar.store.base import Store
+from hstar.telemetry.display import printable
 
 
 @click.command("profiles")
@@ -44,11 +45,11 @@ def _reset(store: Store, profiles: dict[str, Evidence | None], model: str) -> No
     chosen = [key for key, name in models.items() if model in (name, "all")]
     if not chosen:
         raise click.ClickException(
-            f"No profile is for {model!r}. There are: {', '.join(models.values()) or 'none'}."
+            f"No profile is for {model!r}. There are: {printable(', '.join(models.values())) or 'none'}."
         )
     for key in chosen:
         store.delete_profile(key)
-        click.echo(f"Reset {models[key]}.")
+        click.echo(f"Reset {printable(models[key])}.")
 
 
 def _as_json(report: ProfileReport) -> Json:
@@ -93,7 +94,7 @@ def _table(reports: list[ProfileReport]) -> Table:
         labels = filter(None, (identity.backend, identity.quantisation, identity.kv_cache, identity.hardware))
         threshold = f"{targets.threshold:,}" if targets.stated_threshold else "none"
         table.add_row(
-            Text(f"{identity.model}\n{', '.join(labels)}"),
+            Text(f"{printable(identity.model)}\n{printable(', '.join(labels))}"),
             f"{report.observations:,}",
             _curve_text(speeds.prefill if speeds else None),
             _curve_text(speeds.decode if speeds else None),

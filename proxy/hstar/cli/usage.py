@@ -119,7 +119,7 @@ def _ledger(settings: Settings, since: float, until: float | None) -> Iterable[L
         with closing(open_store(settings)) as store:
             yield from store.rows(since, until)
     except (StoreError, PermissionError) as error:
-        raise click.ClickException(str(error)) from None
+        raise click.ClickException(display.printable(str(error))) from None
 
 
 def _names_of(kind: type[LedgerRow | Totals]) -> list[str]:
