@@ -11,7 +11,6 @@ from tests.support.backend import simulated_backend
 from tests.support.proxy import proxy
 
 NAME = "qwen\x1b]0;title\x07\x1b[2J\x9b2J\r"
-ASIDE = [{"role": "assistant", "content": "Which model?"}, {"role": "user", "content": f"Use {NAME} only."}]
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +19,9 @@ def used(tmp_path_factory):
     with simulated_backend(model=NAME, flavour="vllm", speed=200) as backend:
         with proxy(backend.url, folder, labels={"hardware": NAME}, prewarm=False) as hstar:
             agent = Agent(model=NAME, task=NAME).work(hstar, 12)
-        (folder / "chat.json").write_text(json.dumps([*agent.messages[:16], *ASIDE, *agent.messages[16:]]))
+        for message in agent.messages[2::2]:
+            message["content"] = f"Asking {NAME}."
+        (folder / "chat.json").write_text(json.dumps(agent.messages))
         (folder / "bad.yaml").write_text(json.dumps({NAME: 1}))
         yield {"STATE": folder, "URL": backend.url, "CHAT": folder / "chat.json", "BAD": folder / "bad.yaml"}
 

@@ -136,6 +136,7 @@ OTHER_FORMATS = {
     "utf-16": (JSONL.encode("utf-16"), b"UTF-16"),
     "utf-16 with no mark": (JSONL.encode("utf-16-be"), b"UTF-16"),
     "gzip": (gzip.compress(JSONL.encode(), mtime=0), b"compressed"),
+    "carriage returns": (JSONL.replace("\n", "\r").encode(), b"CR alone"),
     "array": (json.dumps(RECORDS).encode(), b"JSON array"),
     "indented array": (BOM_UTF8 + json.dumps(RECORDS, indent=2).encode(), b"JSON array"),
     "indented record": (json.dumps(RECORDS[0], indent=2).encode(), b"indented JSON"),

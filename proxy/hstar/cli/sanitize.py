@@ -112,4 +112,6 @@ def _as_jsonl(name: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
             f"{name} is a JSON array or indented JSON, not one record a line: "
             "convert it with `jq -c '.[]'` for an array, or `jq -c .`"
         )
+    if b"}\r{" in first:
+        raise click.ClickException(f"{name} ends its lines with CR alone: save it with LF or CRLF")
     return chain([first], chunks)
