@@ -14,6 +14,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
@@ -210,11 +211,14 @@ def load(streams, requests):
 
 
 def _load(port, process, streams, requests):
-    def client(first):
+    def client(_):
         """The numbers of the requests whose replies were wrong."""
         wrong = []
         with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
-            for number in range(first, requests + 1, streams):
+            connection.request("GET", "/healthz")
+            connection.getresponse().read()
+            connected.wait()
+            while (number := next(numbers)) <= requests:
                 connection.request("POST", f"{ROUTE}?reply=10,0.02,<{number}>", bodies[number - 1])
                 text = connection.getresponse().read().decode()
                 if not text.count(f"<{number}>") == text.count("<") == 10 or not text.endswith("[DONE]\n\n"):
@@ -224,8 +228,9 @@ def _load(port, process, streams, requests):
         return wrong
 
     bodies = list(islice(turns_of(2000, True), requests))
+    numbers, connected = count(1), threading.Barrier(streams)
     with ThreadPoolExecutor(streams) as threads:
-        print(f"Lost or mixed up: {sum(map(len, threads.map(client, range(1, streams + 1))))}")
+        print(f"Lost or mixed up: {sum(map(len, threads.map(client, range(streams))))}")
     print(f"CPU for each request: {sum(process.cpu_times()[:2]) / requests * 1e3:.1f} ms")
 
 

@@ -14,7 +14,7 @@ from hstar.dialects.shapes import dig
 from hstar.errors import UpstreamError, UpstreamRefusal
 from hstar.jsonio import Json, loads
 from hstar.learning.samples import CacheGuess, Measurement
-from hstar.upstream.link import Link, Span, body_of, chunks_of, relayed_headers
+from hstar.upstream.link import Link, RequestSpan, body_of, chunks_of, relayed_headers
 from hstar.upstream.routing import Route
 
 
@@ -38,7 +38,7 @@ class UpstreamResponse:
     """The reply's own bytes, if it came whole."""
     reply: Reply
     headers: dict[str, str]
-    span: Span
+    span: RequestSpan
     first_output: float | None
     held_back: bool
     """The first output did not mark the end of the prefill."""

@@ -22,7 +22,7 @@ _CREDENTIALS = {"authorization", "x-api-key", "api-key"}
 
 
 @dataclass(slots=True)
-class Span:
+class RequestSpan:
     """One request's time on an upstream."""
 
     started: float
@@ -75,9 +75,9 @@ class Link:
             raise self._explained(error) from None
 
     @contextmanager
-    def span(self) -> Iterator[Span]:
+    def span(self) -> Iterator[RequestSpan]:
         """Count a request as using the model for as long as the block lasts."""
-        span = Span(monotonic(), queued=self.in_flight > 0)
+        span = RequestSpan(monotonic(), queued=self.in_flight > 0)
         self.in_flight += 1
         self._spans = number = self._spans + 1
         try:

@@ -17,7 +17,7 @@ from hstar.learning.evidence import Identity
 from hstar.settings import DEFAULT_UPSTREAM, Labels, Model, Settings, Upstream
 from hstar.upstream.catalog import Catalog, Spawn
 from hstar.upstream.discovery import USUAL_URLS, find_local
-from hstar.upstream.kinds.backend import Backend
+from hstar.upstream.kinds.backend import BackendSpec
 from hstar.upstream.kinds.info import ModelInfo
 from hstar.upstream.kinds.registry import BACKENDS
 from hstar.upstream.link import Link, without_credentials
@@ -55,7 +55,7 @@ class Route:
     """The client's, as far as this upstream may see them."""
 
     @property
-    def backend(self) -> Backend:
+    def backend(self) -> BackendSpec:
         return BACKENDS[self.info.kind]
 
     @property

@@ -6,7 +6,7 @@ stream. So hstar asks for a stream, and stops asking once a server has refused o
 
 from hstar.dialects.base import Dialect, Usage
 from hstar.errors import UpstreamRefusal
-from hstar.upstream.kinds.backend import Backend
+from hstar.upstream.kinds.backend import BackendSpec
 
 
 class Timing:
@@ -16,11 +16,11 @@ class Timing:
         self._omits_timings: set[str] = set()
         self._refuses_streams: set[str] = set()
 
-    def wants_stream(self, backend: Backend, dialect: Dialect) -> bool:
+    def wants_stream(self, backend: BackendSpec, dialect: Dialect) -> bool:
         times_itself = dialect.name in backend.timed_dialects and dialect.name not in self._omits_timings
         return not times_itself and dialect.name not in self._refuses_streams
 
-    def note_reply(self, backend: Backend, dialect: Dialect, usage: Usage, stream_refused: bool) -> None:
+    def note_reply(self, backend: BackendSpec, dialect: Dialect, usage: Usage, stream_refused: bool) -> None:
         if stream_refused and not backend.can_stream:
             self._refuses_streams.add(dialect.name)
         if dialect.name in backend.timed_dialects and not (usage.prefill_seconds and usage.prompt_tokens):

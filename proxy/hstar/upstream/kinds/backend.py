@@ -8,7 +8,7 @@ from hstar.upstream.probe import Probe
 
 
 @dataclass(frozen=True)
-class Backend:
+class BackendSpec:
     describe: Callable[[Probe, str, bool], Awaitable[ModelInfo]]
     """What answers a request for a model. The flag says whether the model may be loaded to find out."""
     unchanged: Callable[[Probe, ModelInfo], Awaitable[bool]] | None = None

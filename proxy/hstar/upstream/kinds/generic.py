@@ -1,6 +1,6 @@
 """Any other OpenAI-compatible server. Many answer to names they do not list, so no name is refused."""
 
-from hstar.upstream.kinds.backend import Backend
+from hstar.upstream.kinds.backend import BackendSpec
 from hstar.upstream.kinds.info import Kind, ModelInfo
 from hstar.upstream.probe import Fields, Probe
 
@@ -39,7 +39,7 @@ def _describe_lm_studio(entry: Fields, model: str) -> ModelInfo:
     )
 
 
-BACKEND = Backend(
+BACKEND = BackendSpec(
     describe,
     fresh_seconds=300.0,  # asking takes several requests, and the server may be far away
     self_hosted=False,

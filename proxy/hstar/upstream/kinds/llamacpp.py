@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from hstar.dialects.registry import CHAT
-from hstar.upstream.kinds.backend import Backend
+from hstar.upstream.kinds.backend import BackendSpec
 from hstar.upstream.kinds.info import Kind, ModelInfo, file_name, quantisation_in
 from hstar.upstream.probe import ASK_TIMEOUT_S, LOAD_TIMEOUT_S, Fields, Probe
 
@@ -68,4 +68,4 @@ def _cache_types(options: dict[str, str]) -> str:
     return "" if keys == values == DEFAULT_CACHE_TYPE else f"{keys}/{values}"
 
 
-BACKEND = Backend(describe, timed_dialects=(CHAT.name,))
+BACKEND = BackendSpec(describe, timed_dialects=(CHAT.name,))

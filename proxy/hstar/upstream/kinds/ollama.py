@@ -10,7 +10,7 @@ import re
 from dataclasses import replace
 from http import HTTPStatus
 
-from hstar.upstream.kinds.backend import Backend
+from hstar.upstream.kinds.backend import BackendSpec
 from hstar.upstream.kinds.info import Kind, ModelInfo
 from hstar.upstream.probe import LOAD_TIMEOUT_S, Fields, Probe, Unreachable
 
@@ -88,6 +88,6 @@ def _modelfile_window(shown: Fields) -> int | None:
     return round(float(found[1])) if found else None
 
 
-BACKEND = Backend(
+BACKEND = BackendSpec(
     describe, unchanged, cuts_silently=True, window_setting="OLLAMA_CONTEXT_LENGTH", holds_back_calls=True
 )

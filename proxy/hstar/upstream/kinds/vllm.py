@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from hstar.upstream.kinds.backend import Backend
+from hstar.upstream.kinds.backend import BackendSpec
 from hstar.upstream.kinds.info import Kind, ModelInfo, quantisation_in
 from hstar.upstream.probe import Probe
 
@@ -41,7 +41,7 @@ def _cache_labels(metrics: bytes) -> dict[str, str]:
     return {}
 
 
-BACKEND = Backend(
+BACKEND = BackendSpec(
     describe,
     reserves_output_cap=True,
     can_stream=True,  # except with a field such as prompt_logprobs
