@@ -108,7 +108,8 @@ def test_a_silent_prefill_is_bridged_by_pings_unless_they_are_off(tmp_path, inte
         threading.Event().wait(0.4)
         says()(wire)
 
-    with scripted(slow) as backend, proxy(backend.url, tmp_path, ping_interval=interval) as hstar:
+    with scripted(says(), slow) as backend, proxy(backend.url, tmp_path, ping_interval=interval) as hstar:
+        hstar.chat()  # or a ping could go out during discovery, before the action is known
         response = hstar.chat(stream=True)
     assert response.text.startswith(": ping\n\n") == bool(interval)
     assert response.headers["x-hstar-action"] == "pass"
