@@ -57,6 +57,9 @@ def _share(chunks: Iterator[bytes], work: Work[Report], write: Write[Report], jo
     from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, ThreadPoolExecutor
     from multiprocessing import get_context
 
+    # glibc keeps freed memory only up to twice the largest block that it has seen freed. Without one larger
+    # than a chunk's needs, it gives the pages back after every chunk, which costs a quarter more CPU.
+    bytes(4 * SLOT_BYTES)
     slots = [mmap(-1, SLOT_BYTES) for _ in range(jobs * SLOTS_PER_JOB)]
     writes: deque[Future[None]] = deque()
 
