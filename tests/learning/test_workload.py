@@ -8,25 +8,31 @@ def fresh():
     return WorkloadEstimator.starting_from(WorkloadStats())
 
 
-def after_cycles(workload, cycles, repeats=0, refetches=0):
+def after_cycles(workload, cycles, repeats=0, refetches=()):
     for _ in range(cycles):
         for turn in range(20):
-            workload = workload.took_turn(5.0, repeated=turn < repeats, refetched=turn >= 20 - refetches)
+            workload = workload.took_turn(5.0, repeated=turn >= 20 - repeats, refetched=turn in refetches)
         workload = workload.closed_cycle(followed_compaction=True, adapt_keep=True)
     return workload
 
 
-def test_the_time_of_excess_refetches_is_the_loss():
-    assert after_cycles(fresh(), 10, refetches=4).settled.loss_seconds == pytest.approx(20, rel=0.01)
+def test_the_time_of_refetches_just_after_a_compaction_is_the_loss():
+    assert after_cycles(fresh(), 10, refetches=[0]).settled.loss_seconds == pytest.approx(5, rel=0.01)
+    assert 15 < after_cycles(fresh(), 10, refetches=range(4)).settled.loss_seconds < 20
+
+
+def test_refetches_all_through_a_cycle_keep_more_and_put_no_compaction_off():
+    stats = after_cycles(fresh(), 10, refetches=range(1, 20, 2)).settled
+    assert (stats.loss_seconds, stats.keep_boost) == (0, MAX_BOOST)
 
 
 def test_an_agent_that_repeats_itself_anyway_loses_nothing():
-    stats = after_cycles(fresh(), 10, repeats=5, refetches=5).settled
+    stats = after_cycles(fresh(), 10, repeats=5, refetches=range(5)).settled
     assert (stats.loss_seconds, stats.keep_boost) == (0, 1)
 
 
 def test_more_is_kept_while_refetching_lasts_up_to_a_bound():
-    workload = after_cycles(fresh(), 30, refetches=8)
+    workload = after_cycles(fresh(), 30, refetches=range(8))
     assert workload.settled.keep_boost == MAX_BOOST
     assert after_cycles(workload, 30).settled.keep_boost == 1
 

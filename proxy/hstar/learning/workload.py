@@ -8,12 +8,16 @@ GROWTH_MEMORY = 0.98
 PRIOR_TOKENS = 2000
 """The profile's typical α and β count for this much growth."""
 CYCLE_SMOOTHING = 0.5
+"""A run has few compactions, so each counts as much as all before it."""
 MAX_REBUILD_SHARE = 20.0
+"""A longer wait than this many times the predicted one was a stall, not a rebuild."""
 
-HIGH_REFETCH_RATE = 0.1
+HIGH_REFETCH_RATE = 0.25
+"""Below this, the turns that more history would spare cost less than carrying it."""
 BOOST_STEP = 1.25
-BOOST_DECAY = 0.95
+BOOST_DECAY = 0.85
 MAX_BOOST = 2.0
+"""The history kept takes a few compactions to double, and as few to fall back."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,13 @@ class CycleTally:
     turns: int = 0
     refetches: int = 0
     seconds: float = 0.0
+    refetch_turns: int = 0
+    """The sum of the turns, counted from 0, on which the refetches came."""
+
+    @property
+    def early_refetches(self) -> float:
+        """How many refetches bunch at the start of the cycle: all if they come at once, none if evenly."""
+        return max(0.0, self.refetches - 2 * self.refetch_turns / self.turns)
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +89,8 @@ class WorkloadEstimator:
     def starting_from(cls, typical: WorkloadStats) -> "WorkloadEstimator":
         turns = PRIOR_TOKENS / max(1.0, typical.growth_per_turn)
         growth = Growth(PRIOR_TOKENS, typical.alpha * PRIOR_TOKENS, typical.beta * PRIOR_TOKENS, turns)
-        return cls(typical, growth)
+        # How much history is needed depends on the task, so each conversation earns its own boost.
+        return cls(replace(typical, keep_boost=1.0), growth)
 
     def stats(self, head: int, token_scale: float) -> WorkloadStats:
         growth = self.growth
@@ -104,7 +116,12 @@ class WorkloadEstimator:
 
     def took_turn(self, seconds: float, repeated: bool, refetched: bool) -> "WorkloadEstimator":
         old = self.cycle
-        cycle = CycleTally(old.turns + 1, old.refetches + refetched, old.seconds + seconds)
+        cycle = CycleTally(
+            old.turns + 1,
+            old.refetches + refetched,
+            old.seconds + seconds,
+            old.refetch_turns + refetched * old.turns,
+        )
         return replace(self, cycle=cycle, turns=self.turns + 1, repeats=self.repeats + repeated)
 
     def rebuilt(self, share_of_predicted: float | None, making_seconds: float) -> "WorkloadEstimator":
@@ -128,9 +145,12 @@ class WorkloadEstimator:
         excess = max(0.0, cycle.refetches - habitual - sqrt(habitual))
         rate = _blend(old.refetch_rate, excess / cycle.turns, CYCLE_SMOOTHING)
         step = BOOST_STEP if adapt_keep and rate > HIGH_REFETCH_RATE else BOOST_DECAY
+        # Refetches that go on all through a cycle call for a larger R. Compacting less often would not
+        # spare them, so they are no part of L.
+        lost_turns = min(excess, cycle.early_refetches)
         settled = replace(
             old,
-            loss_seconds=_blend(old.loss_seconds, excess * cycle.seconds / cycle.turns, CYCLE_SMOOTHING),
+            loss_seconds=_blend(old.loss_seconds, lost_turns * cycle.seconds / cycle.turns, CYCLE_SMOOTHING),
             refetch_rate=rate,
             keep_boost=min(MAX_BOOST, max(1.0, old.keep_boost * step)),
         )
