@@ -17,6 +17,9 @@
 #keep: auto
 ## speed, balanced or memory: how much time to give up for keeping more history.
 #prefer: balanced
+## Keep these whatever else goes: the results of some tools, and paragraphs that match a pattern.
+#pin_tools: [crm_*]
+#pin_patterns: ['OPS-\d+']
 ## Learn and report what would be saved, but change nothing.
 #shadow: false
 

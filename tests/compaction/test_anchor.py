@@ -8,13 +8,13 @@ from hstar.compaction.planner import compact
 from hstar.messages.items import Role
 from hstar.messages.steps import layout_of
 from tests.support.histories import as_items, assistant, history, user
-from tests.support.rewrites import appended, forwarded
+from tests.support.rewrites import appended, forwarded, sizes
 
 
 @pytest.fixture(scope="module")
 def planned():
     items = as_items(history(1, 60, style="tools", odd=False))
-    return items, compact(items, None, keep=5000, ceiling=10**6)
+    return items, compact(items, None, sizes(5000))
 
 
 def prompt(plan, items):
@@ -67,7 +67,7 @@ def test_a_changed_task_is_forwarded_with_the_same_digest(planned):
 
 def test_repeated_messages_do_not_confuse_it():
     items = as_items([user("Count."), *[assistant("one two " * 100), user("Again.")] * 60])
-    plan = compact(items, None, keep=2000, ceiling=10**6)
+    plan = compact(items, None, sizes(2000))
     edited = [*items[:41], replace(items[41], text="three"), *items[42:]]
     assert prompt(reanchor(plan, edited), edited) == prompt(plan, items)
 

@@ -4,11 +4,12 @@ import pytest
 from hstar.compaction.plan import dump_plan, gaps_of, load_plan
 from hstar.compaction.planner import compact
 from tests.support.histories import as_items, history
+from tests.support.rewrites import sizes
 
 
 @pytest.fixture(scope="module")
 def plan():
-    return compact(as_items(history(1)), None, keep=6000, ceiling=10**6)
+    return compact(as_items(history(1)), None, sizes(6000))
 
 
 def test_a_plan_survives_storage(plan):

@@ -7,7 +7,7 @@ from hstar.compaction.plan import dump_plan
 from hstar.compaction.planner import compact, protected_size
 from hstar.messages.items import Call, Item, Role
 from tests.support.histories import as_items, assistant, history, tool_step, user
-from tests.support.rewrites import appended, check_rules, forwarded, size_of
+from tests.support.rewrites import appended, check_rules, forwarded, size_of, sizes
 
 ROOMY = 10**6
 TASK = user("Make the tests pass.")
@@ -20,25 +20,29 @@ def lines(name, count):
 
 def compacted(messages, keep, ceiling=ROOMY):
     items = as_items(messages)
-    plan = compact(items, None, keep=keep, ceiling=ceiling)
+    plan = compact(items, None, sizes(keep, ceiling))
     return items, plan, dict(forwarded(plan, items))
 
 
 def test_nothing_is_planned_when_nothing_can_be_gained():
-    assert compact(as_items([TASK, *LAST_TURNS]), None, keep=1000, ceiling=ROOMY) is None
+    assert compact(as_items([TASK, *LAST_TURNS]), None, sizes(1000)) is None
     all_protected = as_items([TASK, *tool_step("read", {"path": "a.py"}, lines("a", 500))])
-    assert compact(all_protected, None, keep=1000, ceiling=ROOMY) is None
+    assert compact(all_protected, None, sizes(1000)) is None
 
 
 def test_compacting_twice_in_a_row_gains_nothing():
     items, plan, _ = compacted(history(1, odd=False), keep=6000)
-    assert compact(items, plan, keep=6000, ceiling=ROOMY) is None
+    assert compact(items, plan, sizes(6000)) is None
 
 
 @pytest.mark.parametrize(("count", "words"), [(400, 40), (60, 400), (5, 6000), (3, 20000)])
 def test_ten_thousand_tokens_survive_beside_a_large_head_even_of_filler(count, words):
     head = user("rule " * 8000)
-    steps = [message for _ in range(count) for message in (assistant("Next."), user("word " * words))]
+    steps = [
+        message
+        for n in range(count)
+        for message in tool_step("bash", {"command": f"do {n}"}, "word " * words + str(n))
+    ]
     _, _, kept = compacted([head, *steps, *LAST_TURNS], keep=18_100)
     assert 18_000 <= size_of(kept.items()) <= 18_100 * 1.05
 
@@ -79,7 +83,7 @@ def test_old_reasoning_goes_before_any_text_and_is_accounted_for():
 def test_an_item_that_is_only_reasoning_is_never_left_empty():
     thought = Item(Role.ASSISTANT, reasoning="Hmm, I wonder. " * 50)
     items = [*as_items([TASK]), *[thought, *as_items(LAST_TURNS[:2])] * 30]
-    check_rules(compact(items, None, keep=2000, ceiling=ROOMY), items)
+    check_rules(compact(items, None, sizes(2000)), items)
 
 
 def test_the_latest_request_survives_a_long_run_of_text_protocol_output():
@@ -127,7 +131,7 @@ def test_a_cut_argument_leaves_a_json_object_with_the_same_keys():
 def test_arguments_that_are_not_an_object_are_never_cut():
     call = Item(Role.ASSISTANT, calls=(Call("1", "run", json.dumps([lines("a", 900)])),))
     items = [*as_items([TASK]), call, Item(Role.TOOL, "ok", answers="1")]
-    assert compact(items, None, keep=500, ceiling=1000) is None
+    assert compact(items, None, sizes(500, 1000)) is None
 
 
 def test_the_head_is_never_cut_even_when_it_cannot_fit():
@@ -138,7 +142,7 @@ def test_the_head_is_never_cut_even_when_it_cannot_fit():
 def test_the_first_step_carries_the_digest_when_the_head_cannot():
     items = as_items(history(1, odd=False))
     items[0] = replace(items[0], editable=False)
-    plan = compact(items, None, keep=5000, ceiling=ROOMY)
+    plan = compact(items, None, sizes(5000))
     check_rules(plan, items)
     assert plan.dropped
     assert plan.host == plan.gaps[0][0] - 1 > 0

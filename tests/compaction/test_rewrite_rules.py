@@ -14,7 +14,7 @@ from hstar.compaction.trim import trim
 from hstar.messages.items import Item, Role
 from hstar.messages.steps import head_length, layout_of
 from tests.support.histories import as_items, history, turns
-from tests.support.rewrites import check_rules, forwarded, size_of
+from tests.support.rewrites import check_rules, forwarded, size_of, sizes
 
 ROOMY = 10**6
 
@@ -38,12 +38,12 @@ def test_every_compaction_keeps_the_rules_and_the_prompt_only_grows_between(seed
         items = everything[:length]
         prompt = forwarded(plan, items)
         assert prompt[: len(before)] == before
-        if size_of(prompt) > 8000 and (new := compact(items, plan, keep=4000, ceiling=ROOMY)):
+        if size_of(prompt) > 8000 and (new := compact(items, plan, sizes(4000))):
             check_rules(new, items)
             assert size_of(forwarded(new, items)) < size_of(prompt)
             assert new.generation == compactions + 1
             assert new.reach >= (plan.reach if plan else 1)
-            assert new.reach <= length - 4
+            assert new.reach <= length - 4 or new.edits[-1].is_attachment
             plan, compactions = new, compactions + 1
         before = forwarded(plan, items)
     assert compactions
@@ -53,7 +53,7 @@ def test_every_compaction_keeps_the_rules_and_the_prompt_only_grows_between(seed
 def test_a_compaction_lands_on_the_size_asked_for(seed):
     items, _ = conversation(seed, 45)
     keep = 2 * protected_size(items) + 3000
-    plan = compact(items, None, keep=keep, ceiling=ROOMY)
+    plan = compact(items, None, sizes(keep, instructions=500, recall=0))
     assert 0.99 * keep <= size_of(forwarded(plan, items)) <= 1.05 * keep
 
 
@@ -64,7 +64,7 @@ def test_a_small_window_is_never_overflowed(seed):
     for length in turns(messages):
         items = everything[:length]
         if size_of(forwarded(plan, items)) > ceiling:
-            plan = compact(items, plan, keep=3000, ceiling=ceiling)
+            plan = compact(items, plan, sizes(3000, ceiling))
             fits_whole = protected_size(items) < 0.8 * ceiling
             check_rules(plan, items, newest_whole=4 if fits_whole else 0)
             assert size_of(forwarded(plan, items)) <= ceiling
@@ -79,9 +79,9 @@ def test_trims_and_compactions_mix(seed):
         items = everything[:length]
         new = None
         if size_of(forwarded(plan, items)) > 9000:
-            new = compact(items, plan, keep=5000, ceiling=ROOMY, limits=limits)
+            new = compact(items, plan, sizes(5000, ROOMY), limits=limits)
         if not new and over_limits(items, plan, limits):
-            new = trim(items, plan, limits)
+            new = trim(items, plan, sizes(0), limits)
         if new:
             check_rules(new, items, newest_whole=3)
             assert new.reach >= (plan.reach if plan else 1)
@@ -92,7 +92,7 @@ def test_trims_and_compactions_mix(seed):
 @pytest.mark.parametrize("seed", range(25))
 def test_a_plan_keeps_the_rules_after_any_early_edit(seed):
     items, _ = conversation(seed)
-    plan = compact(items, None, keep=5000, ceiling=ROOMY)
+    plan = compact(items, None, sizes(5000))
     rng = random.Random(seed)
     edited = list(items)
     for index in rng.sample(range(plan.reach - 3), 3):
@@ -117,9 +117,9 @@ def test_prompt_and_plan_stay_bounded_over_a_hundred_compactions():
     everything, plan = as_items(messages), None
     for length in turns(messages)[15::2][:100]:
         items = everything[:length]
-        plan = compact(items, plan, keep=1500, ceiling=ROOMY) or plan
+        plan = compact(items, plan, sizes(1500, instructions=300, recall=0)) or plan
         if plan:
-            assert size_of(forwarded(plan, items)) <= max(1.05 * 1500, protected_size(items) + 750)
+            assert size_of(forwarded(plan, items)) <= max(1.05 * 1500, protected_size(items) + 300 + 750)
             assert len(dump_plan(plan)) < 6000 + 8 * length
     assert plan.generation >= 90
     assert render(plan, items)[0][1].text.count("<earlier_messages>") == 1

@@ -5,7 +5,7 @@ from hstar.compaction.planner import compact
 from hstar.compaction.trim import trim
 from hstar.sanitize.text import shorten
 from tests.support.histories import as_items, assistant, history, tool_step, user
-from tests.support.rewrites import appended, forwarded
+from tests.support.rewrites import appended, forwarded, sizes
 
 WINDOW = Limits(max_messages=20, reply_chars=500)
 
@@ -22,7 +22,7 @@ def replay(items, limits):
     plan, most = None, 0
     for length in range(1, len(items) + 1, 2):
         if over_limits(items[:length], plan, limits):
-            plan = trim(items[:length], plan, limits)
+            plan = trim(items[:length], plan, sizes(0), limits)
             assert not over_limits(items[:length], plan, limits)
         most = max(most, len(forwarded(plan, items[:length])))
     return plan.generation, most
@@ -30,13 +30,14 @@ def replay(items, limits):
 
 def test_no_limit_is_on_by_default():
     assert not over_limits(chat(100), None, Limits())
-    assert trim(chat(100), None, Limits()) is None
+    assert trim(chat(100), None, sizes(0), Limits()) is None
 
 
 def test_the_window_keeps_the_head_and_the_last_four_and_cuts_older_replies():
     items = chat(15)
-    kept = [item for _, item in forwarded(trim(items, None, WINDOW), items)]
-    assert kept[0].text == "Plan my trip.\n\n[Earlier conversation trimmed — 20 messages]"
+    kept = [item for _, item in forwarded(trim(items, None, sizes(0), WINDOW), items)]
+    assert kept[0].text.startswith("Plan my trip.\n\n<earlier_instructions>")
+    assert kept[0].text.endswith("</earlier_instructions>\n\n[Earlier conversation trimmed — 20 messages]")
     assert kept[-4:] == items[-4:]
     assert [item.text for item in kept[1:-4:2]] == [
         item.text[:500] + "[truncated]" for item in items[21:-4:2]
@@ -55,7 +56,7 @@ def test_age_rules_alone_wait_until_a_cache_break_is_worth_it():
 
 def test_old_messages_are_shortened_as_the_sanitiser_does_it():
     items = chat(6)
-    kept = [item.text for _, item in forwarded(trim(items, None, Limits(shorten_old=True)), items)]
+    kept = [item.text for _, item in forwarded(trim(items, None, sizes(0), Limits(shorten_old=True)), items)]
     texts = [item.text for item in items]
     assert kept == [*texts[:2], *map(shorten, texts[2:-3]), *texts[-3:]]
 
@@ -64,18 +65,16 @@ def test_the_latest_request_stays_whole_however_old_and_does_not_keep_a_trim_due
     steps = [message for n in range(20) for message in tool_step("bash", {"command": f"step {n}"}, "ok")]
     items = as_items([user("Build it."), assistant("Which?"), user("The blue one. " * 900), *steps])
     limits = replace(WINDOW, shorten_old=True)
-    assert dict(forwarded(trim(items, None, limits), items))[2] is items[2]
+    assert dict(forwarded(trim(items, None, sizes(0), limits), items))[2] is items[2]
     assert not over_limits(items, None, Limits(shorten_old=True))
 
 
 def test_a_trim_keeps_the_digest_and_summary_of_the_plan_before():
     items = as_items(history(1, 60, style="text", odd=False))
-    before = replace(compact(items[:81], None, keep=6000, ceiling=10**6), summary="All is well.")
-    after = trim(items, before, WINDOW)
-    assert (
-        appended(after, items).partition("All is well.")[0]
-        == appended(before, items).partition("All is well.")[0]
-    )
+    before = replace(compact(items[:81], None, sizes(6000)), summary="All is well.")
+    after = trim(items, before, sizes(0), WINDOW)
+    digest = appended(before, items).partition("<earlier_messages>")[2].partition("All is well.")[0]
+    assert digest and digest in appended(after, items)
     assert appended(after, items).endswith(
         f"All is well.\n\n[Earlier conversation trimmed — {after.dropped} messages]"
     )

@@ -15,6 +15,7 @@ from hstar.compaction.planner import compact
 from hstar.compaction.render import forwarded_size, render
 from hstar.dialects.transcript import write_messages
 from tests.dialects.wire import prose, steps, transcript_of
+from tests.support.rewrites import sizes
 
 TASK = "Fix the parser so that tests/test_parse.py passes."
 THRESHOLD, KEEP, TURNS = 9000, 5000, 30
@@ -40,7 +41,7 @@ def play(wire, seed):
         transcript = transcript_of(dialect, body, transcript)
         items = transcript.items
         if forwarded_size(plan, items) > THRESHOLD:
-            plan = compact(items, plan, keep=KEEP, ceiling=10 * THRESHOLD) or plan
+            plan = compact(items, plan, sizes(KEEP, 10 * THRESHOLD)) or plan
         # As after a restart: the plan comes from the store.
         kept = render(load_plan(dump_plan(plan)), items) if plan else []
         kept += list(enumerate(items))[plan.reach if plan else 0 :]

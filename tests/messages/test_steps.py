@@ -1,6 +1,6 @@
 import pytest
 
-from hstar.messages.steps import head_length, is_output, outcomes
+from hstar.messages.steps import head_length, outcomes
 from tests.support.histories import as_items, assistant, tool_step, user
 
 TASK = user("Rename the parser module.")
@@ -45,27 +45,6 @@ def test_a_reply_that_acts_is_no_acknowledgement(reply):
 
 def test_a_chat_of_acknowledgements_does_not_become_all_head():
     assert head_length(as_items([user("Note this."), assistant("Noted.")] * 100)) == 15
-
-
-@pytest.mark.parametrize(
-    ("reply", "expected"),
-    [
-        ("<returncode>0</returncode>\n<output>\n</output>", True),
-        ("OBSERVATION:\nok", True),
-        ("New Terminal Output:\nok", True),
-        ("a.py\n(Current directory: /app)\nbash-$", True),
-        ("That failed. Try it with sudo.", False),
-        ("[execute_command] Result:\n<feedback>\nNot that folder.\n</feedback>", False),
-    ],
-)
-def test_output_in_the_users_role_is_told_from_a_human(reply, expected):
-    items = as_items([TASK, assistant("Run this:\n```bash\nls\n```"), user(reply)])
-    assert is_output(items, 2) is expected
-
-
-def test_a_note_from_the_client_is_not_a_request():
-    items = as_items([TASK, assistant("Done."), user("<system-reminder>Be brief.</system-reminder>")])
-    assert is_output(items, 2)
 
 
 def test_results_are_matched_by_id_then_by_order():

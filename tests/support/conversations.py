@@ -30,7 +30,7 @@ def prompt_after(steps, **agent):
 
 def compacted(prompt):
     decision = decision_for("threshold", assess(FRESH, prompt, SMALL)[1])
-    plan = decision.carry_out(prompt, Rules.of(SMALL.tuning).limits)
+    plan = decision.carry_out(prompt, Rules.of(SMALL.tuning))
     return Prompt(prompt.transcript, Rendered.of(plan, prompt.transcript))
 
 

@@ -6,10 +6,18 @@ from itertools import pairwise
 
 from hstar.compaction.plan import dump_plan, load_plan
 from hstar.compaction.render import render
+from hstar.compaction.sizes import Sizes
 from hstar.messages.items import Role
-from hstar.messages.steps import head_length, is_request
+from hstar.messages.speakers import is_request
+from hstar.messages.steps import head_length
 
 MARK = re.compile(r"\d+ characters cut|\[truncated\]$")
+
+
+def sizes(keep, ceiling=10**6, **others):
+    """As for a window of `ceiling` and a `keep` that is set by hand."""
+    usual = {"instructions": ceiling // 4, "stretch": 0, "recall": min(800, ceiling // 10)}
+    return Sizes(keep=keep, ceiling=ceiling, **usual | others)
 
 
 def forwarded(plan, items):
@@ -17,6 +25,10 @@ def forwarded(plan, items):
     if plan is None:
         return list(enumerate(items))
     return [*render(plan, items), *enumerate(items[plan.reach :], plan.reach)]
+
+
+def text_of(plan, items):
+    return "\n".join(part for _, item in forwarded(plan, items) for part in item.parts)
 
 
 def size_of(placed):
@@ -37,7 +49,7 @@ def check_rules(plan, items, *, newest_whole=4):
     _check_protected(kept, items, newest_whole)
     _check_shape(placed, items)
     for index, item in placed:
-        _check_edit(items[index], item, may_grow=index == plan.host)
+        _check_edit(items[index], item, may_grow=index == plan.host or plan.keeps_whole(index))
     if plan.dropped:
         assert re.search(r"\d+ (earlier )?messages", appended(plan, items))
 
@@ -48,10 +60,16 @@ def _check_protected(kept, items, newest_whole):
         assert (kept[index].calls, kept[index].reasoning) == (items[index].calls, items[index].reasoning)
     assert all(index in kept for index in range(len(items))[-4:])
     newest = range(max(head_length(items), len(items) - newest_whole), len(items))
-    assert all(kept[index] is items[index] for index in newest)
+    assert all(kept[index] is items[index] or _is_added_to(kept[index], items[index]) for index in newest)
     users = [index for index, item in enumerate(items) if item.role is Role.USER]
     requests = [index for index in users if is_request(items, index)]
     assert all(index in kept for index in users[-1:] + requests[-1:])
+
+
+def _is_added_to(new, old):
+    return new.text.startswith(old.text) and re.match(
+        r"\n\n(<earlier_passages>|\[That earlier)", new.text[len(old.text) :]
+    )
 
 
 def _check_shape(placed, items):

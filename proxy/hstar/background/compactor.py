@@ -56,12 +56,12 @@ class Compactor:
     async def advance(self, transcript: Transcript) -> tuple[Assessment, Change | None]:
         """Apply the plan in force to a new request, and make another if one is due."""
         assessment = self.current(transcript)
-        decision = due_now(assessment, self.rules.limits)
+        decision = due_now(assessment, self.rules)
         prompt = await self._looked_up(assessment.prompt, is_due=decision is not None)
         self._adopt(prompt)
         if prompt is not assessment.prompt:
             assessment = self.assess(prompt)
-            decision = due_now(assessment, self.rules.limits)
+            decision = due_now(assessment, self.rules)
         change = await self.carry_out(decision, assessment) if decision else None
         return change.after if change else assessment, change
 
@@ -76,7 +76,7 @@ class Compactor:
 
     async def plan(self, decision: Decision, prompt: Prompt) -> Plan | None:
         """In a thread, so that other requests' streams keep flowing."""
-        return await asyncio.to_thread(decision.carry_out, prompt, self.rules.limits)
+        return await asyncio.to_thread(decision.carry_out, prompt, self.rules)
 
     async def carry_out(
         self, decision: Decision, before: Assessment, drafted: Plan | None = None

@@ -23,7 +23,19 @@ from hstar.telemetry.display import printable
 Command = Callable[..., Any]
 
 ALL_SETTINGS = tuple(name for name in Settings.model_fields if not is_structured(name))
-POLICY_SETTINGS = ("threshold", "keep", "objective", "prefer", "min_history", "min_growth", "loss_weight")
+POLICY_SETTINGS = (
+    "threshold",
+    "keep",
+    "objective",
+    "prefer",
+    "min_history",
+    "min_growth",
+    "loss_weight",
+    "instruction_share",
+    "pin_tools",
+    "pin_patterns",
+    "recall",
+)
 
 
 def with_settings(*names: str) -> Callable[[Command], Command]:
@@ -35,9 +47,7 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
             source = click.get_current_context().get_parameter_source
             values = {name: options.pop(name) for name in names}
             flags = {
-                name: ",".join(value) if isinstance(value, tuple) else value
-                for name, value in values.items()
-                if source(name) is ParameterSource.COMMANDLINE
+                name: value for name, value in values.items() if source(name) is ParameterSource.COMMANDLINE
             }
             for warning in unknown_variables(os.environ):
                 click.echo(f"Warning: {warning}", err=True)

@@ -108,9 +108,9 @@ def _outcome(cut: Change) -> Iterator[str]:
     def fate(index: int) -> str:
         if index < head:
             return "stay: the head"
-        return (
-            "go" if index not in kept else "stay whole" if kept[index] is items[index] else "stay, shortened"
-        )
+        if index not in kept:
+            return "go"
+        return "stay whole" if kept[index].size >= items[index].size else "stay, shortened"
 
     yield "\nWhat stays and what goes, at the last of them"
     yield f"  {'system, tools':>15}  stay: the head  {scaled(transcript.preamble.size):>9,} tokens"

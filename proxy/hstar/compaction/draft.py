@@ -17,6 +17,7 @@ class Draft:
     dropped: set[int] = field(default_factory=set)
     edits: dict[tuple[int, int], Edit] = field(default_factory=dict)
     unreasoned: set[int] = field(default_factory=set)
+    instructions: Pieces = ()
     digest: Pieces = ()
     notice: Pieces = ()
 
@@ -30,6 +31,11 @@ class Draft:
         spared = self.dropped | self.layout.requests
         kept = (index for index in range(self.layout.head, len(self.items)) if index not in spared)
         self.cut(filter(None, (aged_edit(self.items, index, limits) for index in kept)))
+
+    @property
+    def lost(self) -> set[int]:
+        """The items that are dropped or cut."""
+        return self.dropped | {edit.item for edit in self.edits.values() if not edit.is_attachment}
 
     @property
     def size(self) -> int:
@@ -50,6 +56,6 @@ class Draft:
             edits=edits,
             unreasoned=unreasoned,
             host=self.layout.host or 0,
-            digest=self.digest,
+            digest=self.instructions + self.digest,
             notice=self.notice,
         )

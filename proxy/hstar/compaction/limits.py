@@ -62,7 +62,7 @@ def over_limits(items: Sequence[Item], plan: Plan | None, limits: Limits) -> boo
 def _fresh_savings(items: Sequence[Item], plan: Plan | None, limits: Limits) -> dict[int, int]:
     """The characters that the age rules would save on each item that has aged since the plan was made."""
     start = max(head_length(items), plan.born - max(limits.keep_last, SHORTEN_SPARES_LAST) if plan else 0)
-    fresh = (index for index in range(start, len(items)) if not (plan and plan.cuts(index)))
+    fresh = (index for index in range(start, len(items)) if not (plan and plan.edits_item(index)))
     edits = filter(None, (aged_edit(items, index, limits) for index in fresh))
     return {edit.item: len(items[edit.item].text) - length_of(edit) for edit in edits}
 

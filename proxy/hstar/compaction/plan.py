@@ -4,6 +4,7 @@ It holds no text of the conversation, apart from the opt-in summary. New text is
 pieces: spans of the client's own items, which the client resends, and numbered phrases.
 """
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,9 +18,11 @@ from hstar.messages.items import Item
 RENDERER = 1
 SHORT_HASH_BYTES = 4
 
+_ATTACHING = (Phrase.RECALLED, Phrase.RESULT_AGAIN, Phrase.RESULT_GONE)
+
 
 class Span(NamedTuple):
-    """Characters start to end of one of an item's `parts_of`."""
+    """Characters start to end of one of an item's `parts`."""
 
     item: int
     part: int
@@ -43,6 +46,11 @@ class Edit(NamedTuple):
     part: int
     pieces: Pieces
 
+    @property
+    def is_attachment(self) -> bool:
+        """The text stays whole, and something recalled follows it."""
+        return any(isinstance(piece, Mark) and piece.phrase in _ATTACHING for piece in self.pieces[1:2])
+
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
@@ -63,6 +71,7 @@ class Plan:
     host: int = 0
     """The item to which the digest, the summary and the notice are appended, in that order."""
     digest: Pieces = ()
+    """The block of instructions, then the record of all else that went."""
     summary: str = ""
     notice: Pieces = ()
 
@@ -77,14 +86,20 @@ class Plan:
         return sum(mark.number for mark in marks if mark.phrase is Phrase.INSTRUCTIONS_LEFT_OUT)
 
     def drops(self, index: int) -> bool:
-        return any(start <= index < end for start, end in self.gaps)
+        before = bisect_right(self.gaps, index, key=lambda gap: gap[0])
+        return before > 0 and index < self.gaps[before - 1][1]
 
-    def cuts(self, index: int) -> bool:
+    def edits_item(self, index: int) -> bool:
         return index in self._edited
 
+    def keeps_whole(self, index: int) -> bool:
+        """Is all of this item's text still forwarded, in its place?"""
+        return not self.drops(index) and self._edited.get(index, True)
+
     @cached_property
-    def _edited(self) -> frozenset[int]:
-        return frozenset(edit.item for edit in self.edits)
+    def _edited(self) -> dict[int, bool]:
+        """For each edited item, whether the edit only adds to it."""
+        return {edit.item: edit.is_attachment for edit in self.edits}
 
 
 def short_hashes(items: Sequence[Item]) -> bytes:

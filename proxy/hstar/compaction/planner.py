@@ -1,33 +1,57 @@
 """Plan a compaction: bring a history down to a size, losing as little of use as possible.
 
-The head, the newest turns and the latest request are protected. What room is left goes first to
-the steps before the newest, shrunk, and then to a digest of all that is no longer there. Room
-that the digest cannot use goes back to the steps, so the result lands on the size asked for.
+The question is always whether a thing can be fetched again. The head, the newest turns and the latest
+request are protected. Instructions come next, word for word and in room of their own. What room is
+left goes first to the steps before the newest, shrunk, and then to a digest of all that is no longer
+there. Room that the digest cannot use goes back to the steps, so the result lands on its aim.
 
 Each plan is made from the client's full history, never from the previous digest. Nothing decays
 by being summarised twice, and what was dropped returns if the work turns back to it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from hstar.compaction.digest.writer import DigestWriter
 from hstar.compaction.draft import Draft
+from hstar.compaction.instructions.block import InstructionBlock, split_off
+from hstar.compaction.instructions.gather import gather
+from hstar.compaction.instructions.pins import NO_PINS, Pins
 from hstar.compaction.limits import NO_LIMITS, Limits
 from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Mark, Pieces, Plan
+from hstar.compaction.quoting import size_of
+from hstar.compaction.recall import recall
 from hstar.compaction.recent import RecentSteps
 from hstar.compaction.render import forwarded_size
-from hstar.compaction.shrink import cut_to_save, cuttables_of, level_to_save, reasoning_size
+from hstar.compaction.shrink import (
+    Cuttable,
+    cut_to_save,
+    cuttables_of,
+    largest_paste,
+    level_to_save,
+    reasoning_size,
+)
+from hstar.compaction.sizes import Sizes
 from hstar.messages.items import Item
-from hstar.messages.steps import KEEP_LAST, Layout, is_output, layout_of
+from hstar.messages.speakers import is_output
+from hstar.messages.steps import KEEP_LAST, Layout, layout_of
 
-RECENT_SHARE = 0.2
+INSTRUCTION_SHARE = 0.25
+"""Of the history that is asked for, what instructions take before they add to it."""
+RECENT_SHARE = 0.12
 """Of the free room, what is first offered to steps kept as messages."""
 FLOOR_SHARE = 0.4
 """Of the room after the head, what older steps still get when the newest turns would fill it all."""
+STRETCHED_FLOOR_SHARE = 0.7
+"""The same, where the aim may be raised. A digest squeezed by one large read costs many rereads."""
 MILD_EXCESS = 1.25
 """Steps that are at most this much too large are all kept, with their longest texts cut."""
+SPARED_TOKENS = 1500
+"""Output of up to this size that holds an instruction is never cut. A larger one is, and is quoted."""
+NEWEST_OUTPUT_TOKENS = 300
+"""What each of the newest messages keeps at least, before older instructions get any room."""
+CEILING_MARGIN = 0.05
 TOLERANCE = 0.01
 WORTHWHILE_GAIN = 0.02
 DIGEST_ATTEMPTS = 3
@@ -38,16 +62,25 @@ def protected_size(items: Sequence[Item]) -> int:
     return sum(items[index].size for index in _protected(items, layout_of(items)))
 
 
+def instructions_size(items: Sequence[Item], plan: Plan | None) -> int:
+    """The size of the instructions that a plan has set aside, which the next will keep too."""
+    return size_of(items, split_off(plan.digest)[0]) if plan else 0
+
+
 def compact(
-    items: Sequence[Item], previous: Plan | None, *, keep: int, ceiling: int, limits: Limits = NO_LIMITS
+    items: Sequence[Item],
+    previous: Plan | None,
+    sizes: Sizes,
+    limits: Limits = NO_LIMITS,
+    pins: Pins = NO_PINS,
 ) -> Plan | None:
-    """Aim at a total size of `keep`, and stay under `ceiling`. None if nothing can be gained."""
+    """None if nothing can be gained."""
     before = forwarded_size(previous, items)
-    keep = min(keep, ceiling)
-    if before <= keep:
+    if before <= min(sizes.keep, sizes.ceiling):
         return None
-    plan = _Planner(items, limits).plan(keep, ceiling).seal(previous)
-    needed_gain = 0 if before > ceiling else before * WORTHWHILE_GAIN
+    plan = _Planner(items, sizes, limits, pins).plan().seal(previous)
+    plan = recall(items, plan, 0, sizes) or plan
+    needed_gain = 0 if before > sizes.ceiling else before * WORTHWHILE_GAIN
     return plan if before - forwarded_size(plan, items) > needed_gain else None
 
 
@@ -56,26 +89,58 @@ def _protected(items: Sequence[Item], layout: Layout) -> list[int]:
 
 
 class _Planner:
-    def __init__(self, items: Sequence[Item], limits: Limits) -> None:
-        self.items = items
-        self.limits = limits
-        self.layout = layout_of(items, max(limits.keep_last, KEEP_LAST))
-        self.steps = RecentSteps(items, self.layout, limits.messages_after_trim)
-        self.digests = DigestWriter(items, self.layout.head)
-        self.base = Draft(items, self.layout)
+    def __init__(self, items: Sequence[Item], sizes: Sizes, limits: Limits, pins: Pins) -> None:
+        self.items, self.sizes, self.limits = items, sizes, limits
+        layout = self.layout = layout_of(items, max(limits.keep_last, KEEP_LAST))
+        self.digests = DigestWriter(items, layout.head)
+        self.base = Draft(items, layout)
         """Holds the cuts to the protected part, from which every attempt starts."""
+        found = gather(items, layout.head, pins)
+        self.instructing = {each.item for each in found}
+        self.newest = _protected(items, layout)[layout.head :]
+        older = [each for each in found if each.item < layout.tail and each.item not in layout.requests]
+        self.block = InstructionBlock(items, older, sizes.instructions, most=self.room_beside_protected())
+        spared = {
+            index
+            for index in {index for each in found for index in each.sources}
+            if items[index].size <= SPARED_TOKENS or not is_output(items, index)
+        }
+        pinned = {index for step in layout.steps if layout.is_pinned(step) for index in step}
+        self.newest = sorted({*self.newest, *(spared & pinned)})
+        self.steps = RecentSteps(items, layout, limits.messages_after_trim, spared)
 
-    def plan(self, keep: int, ceiling: int) -> Draft:
-        items, head, tail = self.items, self.layout.head, self.layout.tail
-        share = int((keep - forwarded_size(None, items[:head])) * FLOOR_SHARE)
-        floor = max(0, min(share, forwarded_size(None, items[head:tail])))
-        least = self.with_steps(0).size
-        if least > ceiling:
-            # Stop short of the ceiling, or the very next turn would overflow again.
-            self.cut_protected(least + floor - (keep + ceiling) // 2)
+    def room_beside_protected(self) -> int:
+        """Instructions outrank the bulk of the newest output, which can be fetched again."""
+        items = self.items
+        needed = (
+            items[index].size
+            if index in self.instructing or not items[index].editable
+            else min(items[index].size, NEWEST_OUTPUT_TOKENS)
+            for index in self.newest
+        )
+        head = forwarded_size(None, items[: self.layout.head])
+        return int(self.sizes.ceiling * (1 - CEILING_MARGIN)) - head - sum(needed)
+
+    def plan(self) -> Draft:
+        items, layout, sizes, ceiling = self.items, self.layout, self.sizes, self.sizes.ceiling
+        head, barest = forwarded_size(None, items[: layout.head]), self.with_steps(0)
+        instructions, least = size_of(items, barest.instructions), barest.size
+        beyond_their_share = max(0, instructions - int(max(0, sizes.keep - head) * INSTRUCTION_SHARE))
+        keep = min(sizes.keep + min(beyond_their_share, sizes.stretch), ceiling)
+        older = forwarded_size(None, items[layout.head : layout.tail])
+        floor, stretched_floor = (
+            max(0, min(int((keep - instructions - head) * share), older))
+            for share in (FLOOR_SHARE, STRETCHED_FLOOR_SHARE)
+        )
+        # Stop short of the ceiling, or the very next turn would overflow again.
+        saving = least + floor - (keep + ceiling) // 2
+        resorts = self.last_resorts()
+        while least > ceiling and (cuttables := next(resorts, None)) is not None:
+            self.cut_protected(cuttables, saving)
             least = self.with_steps(0).size
         slack = int(keep * TOLERANCE)
-        target = min(max(keep + slack, least + floor), ceiling - slack)
+        stretched = min(least + stretched_floor, sizes.keep + sizes.stretch)
+        target = min(max(keep + slack, least + floor, stretched), ceiling - slack)
         draft = self.fill(target, max(0, target - least), slack)
         return draft if draft.size <= ceiling else self.with_steps(0)
 
@@ -100,17 +165,30 @@ class _Planner:
         draft = replace(self.base, edits=dict(self.base.edits), unreasoned=set(self.base.unreasoned))
         self.steps.keep(draft, room, squeeze=squeeze)
         draft.apply_age_rules(self.limits)
+        if self.layout.host is not None:
+            draft.instructions = self.block.pieces(draft.lost)
         draft.notice = _notice(draft)
         return draft
 
-    def cut_protected(self, saving: int) -> None:
-        """Largest first. Reasoning cannot be cut, so it goes whole if it is among the largest."""
+    def last_resorts(self) -> Iterator[list[Cuttable]]:
+        """What to cut of the protected part if the window would overflow: a human's own words last."""
         items = self.items
-        newest = _protected(items, self.layout)[self.layout.head :]
-        cuttables = []
-        for index in newest:
+
+        def whole(index: int) -> list[Cuttable]:
             phrase = Phrase.CUT_OVERSIZED if is_output(items, index) else Phrase.CUT_SAID
-            cuttables += cuttables_of(items, index, 1.0, phrase)
+            return cuttables_of(items, index, 1.0, phrase)
+
+        yield [
+            cuttable
+            for index in self.newest
+            for cuttable in (largest_paste(items, index) if index in self.instructing else whole(index))
+        ]
+        yield [cuttable for index in self.newest for cuttable in whole(index)]
+
+    def cut_protected(self, cuttables: list[Cuttable], saving: int) -> None:
+        """Largest first. Reasoning cannot be cut, so it goes whole if it is among the largest."""
+        items, newest = self.items, self.newest
+        self.base = Draft(items, self.layout)
         for size, index in sorted(((reasoning_size(items[index]), index) for index in newest), reverse=True):
             if saving > 0 and size > level_to_save(cuttables, saving):
                 self.base.unreasoned.add(index)

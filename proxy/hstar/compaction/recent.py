@@ -1,6 +1,6 @@
 """Which steps between the head and the newest turns stay as messages, and how they are shrunk."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from hstar.compaction.draft import Draft
@@ -27,7 +27,11 @@ class Shrinkable(NamedTuple):
 
 
 class RecentSteps:
-    def __init__(self, items: Sequence[Item], layout: Layout, most_messages: int | None) -> None:
+    def __init__(
+        self, items: Sequence[Item], layout: Layout, most_messages: int | None, spared: Collection[int]
+    ) -> None:
+        """The `spared` items stay whole or go whole."""
+        self._spared = spared
         self._items = items
         self._layout = layout
         self._appraisal = Appraisal(items, layout.head)
@@ -89,7 +93,8 @@ class RecentSteps:
                 yield self._measured[step]
 
     def _measure(self, indices: list[int]) -> Shrinkable:
-        cuttables = [cuttable for index in indices for cuttable in self._appraisal.cuttables(index)]
+        open_to_cuts = (index for index in indices if index not in self._spared)
+        cuttables = [cuttable for index in open_to_cuts for cuttable in self._appraisal.cuttables(index)]
         whole = sum(self._items[index].size - reasoning_size(self._items[index]) for index in indices)
         comfortable = whole - saving_at(cuttables, COMFORTABLE_LEVEL)
         return Shrinkable(indices, cuttables, whole, comfortable, whole - saving_at(cuttables, level=0))

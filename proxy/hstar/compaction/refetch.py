@@ -43,7 +43,7 @@ def classify_fetch(items: Sequence[Item], plan: Plan | None) -> Fetch:
     for index in compress(reversed(range(start)), related):
         for action, result in outcomes(items, index):
             if result is not None and action.kind is not Effect.WRITE and _target(action) in wanted:
-                if plan and (plan.drops(result) or plan.cuts(result)):
+                if plan and not plan.keeps_whole(result):
                     return Fetch.REFETCH
                 verdict = Fetch.REPEAT
                 wanted.remove(_target(action))

@@ -11,7 +11,7 @@ import orjson
 from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Mark, Piece, Plan
 from hstar.jsonio import loads
-from hstar.messages.items import TEXT, Item, Placed, parts_of, value_parts
+from hstar.messages.items import TEXT, Item, Placed, value_parts
 
 
 def render(plan: Plan, items: Sequence[Item]) -> list[Placed]:
@@ -41,8 +41,7 @@ def spell(pieces: Iterable[Piece], items: Sequence[Item]) -> str:
             words.append(piece.phrase.wording.format(piece.number))
         else:
             index, part, start, end = piece
-            source = items[index].text if part == TEXT else parts_of(items[index])[part]
-            words.append(source[start:end])
+            words.append(items[index].parts[part][start:end])
     return "".join(words)
 
 

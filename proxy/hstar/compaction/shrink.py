@@ -12,13 +12,15 @@ from typing import NamedTuple
 from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Edit, Mark, Span
 from hstar.messages.actions import Effect
-from hstar.messages.items import TEXT, Item, Role, parts_of, value_parts
-from hstar.messages.steps import is_output, outcomes
+from hstar.messages.items import TEXT, Item, value_parts
+from hstar.messages.pointers import says_unchanged
+from hstar.messages.prose import paragraphs_of
+from hstar.messages.speakers import is_output
+from hstar.messages.steps import outcomes
 from hstar.messages.tokens import estimate_tokens
 
 OUTDATED_WEIGHT = 0.02
 EDITED_FILE_WEIGHT = 2.0
-REQUEST_WEIGHT = 4.0
 APPRAISED_ITEMS = 2000
 
 MARK_TOKENS = 24
@@ -37,6 +39,9 @@ class Cuttable(NamedTuple):
     size: int
     weight: float
     phrase: Phrase
+    before: int = 0
+    after: int = 0
+    """Characters on either side of `text` that are not to be cut."""
 
     @property
     def outdated(self) -> bool:
@@ -50,7 +55,7 @@ def cuttables_of(items: Sequence[Item], index: int, weight: float, phrase: Phras
     item = items[index]
     if not item.editable or item.size <= SMALLEST_CUT_TOKENS:
         return []
-    texts = parts_of(item)
+    texts = item.parts
     # A nameless argument is one that was not a JSON object, so there is no safe place to cut it.
     phrases = {part: Phrase.CUT_WRITTEN for part, (_, name) in value_parts(item).items() if name}
     found = [
@@ -58,6 +63,19 @@ def cuttables_of(items: Sequence[Item], index: int, weight: float, phrase: Phras
         for part, marked in ({TEXT: phrase} | phrases).items()
     ]
     return [cuttable for cuttable in found if cuttable.size > SMALLEST_CUT_TOKENS]
+
+
+def largest_paste(items: Sequence[Item], index: int) -> list[Cuttable]:
+    """The part of a human's message that can best be cut, if it has one."""
+    text = items[index].text
+    pastes = [(end - start, start, end) for start, end, pasted in paragraphs_of(text, 0, len(text)) if pasted]
+    if not pastes or not items[index].editable:
+        return []
+    _, start, end = max(pastes)
+    paste = text[start:end]
+    return [
+        Cuttable(index, TEXT, paste, estimate_tokens(paste), 1.0, Phrase.CUT_SAID, start, len(text) - end)
+    ]
 
 
 class Appraisal:
@@ -74,7 +92,7 @@ class Appraisal:
             for action, result in reversed(outcomes(items, index)):
                 if action.kind is Effect.WRITE:
                     written_later.add(action.path)
-                elif result is not None:
+                elif result is not None and not says_unchanged(items[result]):
                     if items[result].fingerprint in seen_later:
                         self._outdated[result] = Phrase.CUT_REPEATED
                     elif action.identity in called_later:
@@ -91,8 +109,7 @@ class Appraisal:
         if is_output(items, index):
             weight = EDITED_FILE_WEIGHT if index in self._being_edited else 1.0
             return cuttables_of(items, index, weight, Phrase.CUT_OUTPUT)
-        weight = 1.0 if items[index].role is Role.ASSISTANT else REQUEST_WEIGHT
-        return cuttables_of(items, index, weight, Phrase.CUT_SAID)
+        return cuttables_of(items, index, 1.0, Phrase.CUT_SAID)
 
 
 def reasoning_size(item: Item) -> int:
@@ -117,18 +134,18 @@ def cut_to_save(cuttables: Sequence[Cuttable], saving: int) -> list[Edit]:
 
 
 def _cut(cuttable: Cuttable, size: int) -> Edit:
-    index, part, text, _, _, phrase = cuttable
+    index, part, text, _, _, phrase, before, after = cuttable
     room = size - MARK_TOKENS
     start = _chars_within(text, int(room * START_SHARE))
     line_end = text.rfind("\n", max(start // 2, start - LINE_SNAP_CHARS), start)
     start = line_end if line_end > 0 else start
     end = len(text) - _chars_within(text[start:][::-1], room - estimate_tokens(text[:start]))
     end = text.find("\n", end, min((end + len(text)) // 2, end + LINE_SNAP_CHARS)) + 1 or end
-    return Edit(
-        index,
-        part,
-        (Span(index, part, 0, start), Mark(phrase, end - start), Span(index, part, end, len(text))),
+    opening, closing = (
+        Span(index, part, 0, before + start),
+        Span(index, part, before + end, before + len(text) + after),
     )
+    return Edit(index, part, (opening, Mark(phrase, end - start), closing))
 
 
 def _chars_within(text: str, size: int) -> int:

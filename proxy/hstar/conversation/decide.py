@@ -1,12 +1,21 @@
 """Whether a prompt is to be compacted now, and to what size."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 from typing import Literal
 
+from hstar.compaction.instructions.pins import Pins
 from hstar.compaction.limits import Limits, over_limits
 from hstar.compaction.plan import Plan
-from hstar.compaction.planner import FLOOR_SHARE, compact, protected_size
+from hstar.compaction.planner import (
+    FLOOR_SHARE,
+    STRETCHED_FLOOR_SHARE,
+    compact,
+    instructions_size,
+    protected_size,
+)
+from hstar.compaction.recall import may_point_back, newest_input, recall
+from hstar.compaction.sizes import Sizes
 from hstar.compaction.trim import trim
 from hstar.conversation.prompt import Prompt
 from hstar.conversation.state import ConversationState
@@ -36,6 +45,7 @@ class Rules:
 
     first_sight: FirstSight
     limits: Limits
+    pins: Pins
 
     @classmethod
     def of(cls, tuning: Tuning) -> "Rules":
@@ -48,7 +58,7 @@ class Rules:
         limits = Limits(
             tuning.max_messages, tuning.exact_window, tuning.keep_last, tuning.reply_chars, tuning.shorten_old
         )
-        return cls(first_sight, limits)
+        return cls(first_sight, limits, Pins(tuple(tuning.pin_tools), tuple(tuning.pin_patterns)))
 
 
 @dataclass(frozen=True)
@@ -87,40 +97,49 @@ class Assessment:
 
     def would_gain(self) -> bool:
         targets = self.targets
-        least_digest = FLOOR_SHARE * max(0, targets.keep - targets.cycle.head)
-        return self.tokens - self.calibration.tokens(self.protected()) - least_digest >= targets.min_gain
+        floor = STRETCHED_FLOOR_SHARE if targets.reason == "learned" else FLOOR_SHARE
+        least_digest = floor * max(0, targets.keep - targets.cycle.head)
+        staying = self.protected() + instructions_size(self.prompt.transcript.items, self.prompt.plan)
+        return self.tokens - self.calibration.tokens(staying) - least_digest >= targets.min_gain
 
 
 @dataclass(frozen=True)
 class Decision:
-    """A compaction to make. Sizes are estimates, and leave out the preamble."""
+    """A change to make to a conversation's plan."""
 
     reason: Reason
-    keep: int = 0
-    ceiling: int = 0
+    sizes: Sizes
 
-    def carry_out(self, prompt: Prompt, limits: Limits) -> Plan | None:
-        items = prompt.transcript.items
+    def carry_out(self, prompt: Prompt, rules: Rules) -> Plan | None:
+        items, plan, sizes = prompt.transcript.items, prompt.plan, self.sizes
+        made = None
         if self.reason == "limits":
-            return trim(items, prompt.plan, limits)
-        return compact(items, prompt.plan, keep=self.keep, ceiling=self.ceiling, limits=limits)
+            made = trim(items, plan, sizes, rules.limits, rules.pins)
+        elif self.reason != "recall":
+            return compact(items, plan, sizes, rules.limits, rules.pins)
+        plan = made or plan
+        return (plan and recall(items, plan, newest_input(items, plan), sizes)) or made
 
 
-def due_now(assessment: Assessment, limits: Limits) -> Decision | None:
-    prompt = assessment.prompt
-    if assessment.overflows(prompt.size) or (
+def due_now(assessment: Assessment, rules: Rules) -> Decision | None:
+    items, plan = assessment.prompt.transcript.items, assessment.prompt.plan
+    if assessment.overflows(assessment.prompt.size) or (
         assessment.tokens > assessment.targets.threshold and assessment.would_gain()
     ):
         return decision_for("threshold", assessment)
-    return Decision("limits") if over_limits(prompt.transcript.items, prompt.plan, limits) else None
+    if over_limits(items, plan, rules.limits):
+        return decision_for("limits", assessment)
+    if plan and may_point_back(items, newest_input(items, plan)):
+        return decision_for("recall", assessment)
+    return None
 
 
 def after_overflow(assessment: Assessment, overflows: int) -> Decision:
     """The first retry has the server's own count to go by, if it gave one."""
-    decision, share = decision_for("overflow", assessment), SQUEEZE ** (overflows - 1)
+    sizes, share = decision_for("overflow", assessment).sizes, SQUEEZE ** (overflows - 1)
     forwarded = assessment.prompt.size - assessment.prompt.transcript.preamble.size
-    ceiling = round(min(decision.ceiling * share, forwarded * SQUEEZE if overflows > 1 else forwarded - 1))
-    return Decision("overflow", min(round(decision.keep * share), ceiling), ceiling)
+    ceiling = round(min(sizes.ceiling * share, forwarded * SQUEEZE if overflows > 1 else forwarded - 1))
+    return Decision("overflow", replace(sizes, keep=min(round(sizes.keep * share), ceiling), ceiling=ceiling))
 
 
 def due_soon(assessment: Assessment, state: ConversationState, reply_tokens: int) -> Decision | None:
@@ -148,7 +167,10 @@ def usable_draft(assessment: Assessment, state: ConversationState) -> Plan | Non
         return None
     basis, plan = state.draft
     growth = assessment.calibration.scaled(assessment.prompt.size - basis.size)
-    return plan if assessment.prompt.extends(basis) and growth <= assessment.leeway else None
+    if not assessment.prompt.extends(basis) or growth > assessment.leeway:
+        return None
+    # The draft may drop what a message that came after it points at.
+    return None if may_point_back(assessment.prompt.transcript.items, plan.born) else plan
 
 
 def decision_for(reason: Reason, assessment: Assessment) -> Decision:
@@ -160,4 +182,12 @@ def decision_for(reason: Reason, assessment: Assessment) -> Decision:
     ceiling_size = (
         assessment.calibration.surely_within(ceiling) if assessment.cuts_silently else size_of(ceiling)
     )
-    return Decision(reason, max(0, size_of(keep) - preamble), max(0, ceiling_size - preamble))
+    targets, scale = assessment.targets, assessment.calibration.scale
+    sizes = Sizes(
+        keep=max(0, size_of(keep) - preamble),
+        ceiling=max(0, ceiling_size - preamble),
+        instructions=round(targets.instructions / scale),
+        stretch=round(targets.stretch / scale),
+        recall=round(targets.recall / scale),
+    )
+    return Decision(reason, sizes)

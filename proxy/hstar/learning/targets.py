@@ -10,14 +10,24 @@ from hstar.settings import Tuning
 
 UNKNOWN_WINDOW = 999_999_999
 UNLEARNED_SHARE = 0.8
+"""Of the window, until curves are learned. This is about where clients compact by themselves."""
 MIN_REPLY_ROOM = 4096
+"""Enough to write a file. A client's cap is no guide, since it may be as large as the window."""
 CROWDED_SHARE = 0.8
+"""A head that takes this much of the threshold leaves no room for a cycle."""
 FLOOR_MARGIN = 1.05
 """Sizes are estimates, so aim a little above the floor."""
 MIN_KEPT_SHARE = 0.25
 """Of the history, when the threshold is not a learned one: a late compaction need not be drastic."""
 
+STRETCH_SHARE = 0.25
+"""Of a cycle's growth, what instructions may take when the threshold cannot rise."""
+RECALL_TOKENS = 800
+RECALL_SHARE = 0.1
+"""Of the window, for windows too small for RECALL_TOKENS."""
+
 EXPLORE_EVERY = 4
+"""While the curves are uncertain, one cycle in this many grows further, to measure them deeper."""
 EXPLORE_STRETCH = 2
 EXPLORE_ABOVE_UNCERTAINTY = 0.1
 
@@ -61,6 +71,12 @@ class Targets:
     reason: str
     """Why this threshold: learned, window (nothing is gained earlier), unlearned or set."""
     cycle: Cycle
+    instructions: int
+    """The most that earlier instructions may take."""
+    stretch: int
+    """How far they may raise R."""
+    recall: int
+    """The most that passages attached to a message may take."""
 
     @property
     def stated_threshold(self) -> int | None:
@@ -110,7 +126,18 @@ def choose_targets(
         reason = "learned" if threshold < highest else reason
     if reason != "learned" and tuning.keep == "auto" and not context.is_unknown:
         keep = max(keep, min(highest, head + round(available * MIN_KEPT_SHARE)))
-    return Targets(keep, threshold, reason, cycle)
+    # A learned threshold follows R up. Any other stays put, and each cycle must still have room to grow.
+    stretch = round((threshold - keep) * STRETCH_SHARE) + (highest - threshold)
+    window = min(context.window, round(threshold / UNLEARNED_SHARE)) if context.is_unknown else context.window
+    return Targets(
+        keep,
+        threshold,
+        reason,
+        cycle,
+        instructions=round(window * tuning.instruction_share),
+        stretch=stretch if tuning.keep == "auto" else 0,
+        recall=min(RECALL_TOKENS, round(window * RECALL_SHARE)) if tuning.recall else 0,
+    )
 
 
 def _upper_bound(tuning: Tuning, context: ContextWindow, learned: bool) -> tuple[int, str]:

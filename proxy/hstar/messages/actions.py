@@ -11,7 +11,7 @@ from enum import Enum, auto
 from itertools import islice
 from typing import NamedTuple
 
-from hstar.messages.items import TEXT, Item, Role, parts_of
+from hstar.messages.items import TEXT, Item, Role
 from hstar.messages.memo import PerItem
 
 COMMAND_CHARS = 400
@@ -40,7 +40,13 @@ _XML_TOOL = re.compile(r"^<([a-z]+_[a-z_]+)>\s*(?=<\w+>)", re.M)
 _XML_FIELD = re.compile(r"<(\w+)>\n?")
 _JSON_COMMAND = re.compile(r'"(keystrokes|command|cmd)": ?"((?:[^"\\]++|\\.)++)"')
 _TAGGED_CALL = re.compile(r"<(tool_call)>\s*([^\n]+)")
-_REACT = re.compile(r"^Action: *([^\n]+)\n+Action Input: *([^\n]+)", re.M)
+_REACT = re.compile(r"^Action: *+([^\n]++)\n++Action Input: *+([^\n]+)", re.M)
+_LISTED_CALL = re.compile(
+    r"^Calling tools:\n[^\n]{0,200}?'name': '([\w.-]++)', 'arguments': ([^\n]+)\}\}\]", re.M
+)
+"""smolagents repeats each call in this form."""
+_CODE_TAG = re.compile(r"^<code>\n?", re.M)
+_THINKING_END = "</think>"
 _FENCE = re.compile(r"^```(\w*)[ \t\r]*$", re.M)
 _SHELL_FENCE = re.compile(r"|sh|shell|console|\w*bash\w*")
 
@@ -67,8 +73,9 @@ class Argument(NamedTuple):
 
 class Action(NamedTuple):
     kind: Effect
-    tool: Place | None
+    name: str
     """The tool's name. A bare shell command has none."""
+    tool: Place | None
     arguments: tuple[Argument, ...]
     command: Place | None
     path: str
@@ -82,9 +89,19 @@ def actions_of(item: Item) -> tuple[Action, ...]:
     """One action for each of the item's calls, or else those written in its text."""
     if item.role is not Role.ASSISTANT:
         return ()
-    parts = parts_of(item)
+    parts = item.parts
     requests = _calls(item) if item.calls else islice(_written_calls(item.text), MOST_WRITTEN)
     return tuple(_judge(parts, tool, arguments) for tool, arguments in requests)
+
+
+def narration_of(item: Item) -> Place:
+    """What the model says in its own words: after any inline reasoning, and before a written call."""
+    text, actions = item.text, actions_of(item)
+    end = len(text)
+    if not item.calls and actions and actions[0].arguments:
+        end = text.rfind("\n", 0, actions[0].arguments[0].value.start) + 1
+    thought = text.rfind(_THINKING_END, 0, end)
+    return Place(TEXT, 0 if thought < 0 else thought + len(_THINKING_END), end)
 
 
 def text_at(parts: list[str], place: Place) -> str:
@@ -109,10 +126,12 @@ def _calls(item: Item) -> Iterator[_Request]:
 def _written_calls(text: str) -> Iterator[_Request]:
     if opening := _XML_FUNCTION.search(text):
         yield _group(opening, 1), tuple(_xml_arguments(text, opening.end(), _XML_PARAMETER, "</parameter>"))
-    elif call := _TAGGED_CALL.search(text) or _REACT.search(text):
+    elif call := _TAGGED_CALL.search(text) or _REACT.search(text) or _LISTED_CALL.search(text):
         yield _group(call, 1), (_unnamed(_group(call, 2)),)
     elif opening := _XML_TOOL.search(text):
         yield _group(opening, 1), tuple(_xml_arguments(text, opening.end(), _XML_FIELD, "</{}>"))
+    elif text.rstrip().endswith("</code>") and (opening := _CODE_TAG.search(text)):
+        yield None, (_unnamed(Place(TEXT, opening.end(), text.rindex("</code>"))),)
     elif text.lstrip().startswith(("{", "```json")):
         for command in _JSON_COMMAND.finditer(text):
             yield None, (_unnamed(_group(command, 2)),)
@@ -155,11 +174,13 @@ def _judge(parts: list[str], tool: Place | None, arguments: tuple[Argument, ...]
     telling = [command] if command else [argument.value for argument in arguments]
     identity = hash((name, *(text_at(parts, place).strip() for place in telling)))
     path_text = text_at(parts, path)[:COMMAND_CHARS].strip() if path else ""
-    return Action(kind, tool, arguments, command, path_text, path if path_text else None, identity)
+    return Action(
+        kind, name[:COMMAND_CHARS], tool, arguments, command, path_text, path if path_text else None, identity
+    )
 
 
 def _judge_shell(source: str, command: Place) -> tuple[Effect, Place | None]:
-    start = command_start(source, command)
+    start = _command_start(source, command)
     end = min(command.end, start + COMMAND_CHARS)
     for pattern in _SHELL_WRITES:
         if write := pattern.match(source, start, end):
@@ -169,7 +190,7 @@ def _judge_shell(source: str, command: Place) -> tuple[Effect, Place | None]:
     return Effect.RUN, None
 
 
-def command_start(source: str, command: Place) -> int:
+def _command_start(source: str, command: Place) -> int:
     """Where a shell command begins, after the `cd` that many agents put before each one."""
     prefix = _CHANGE_DIRECTORY.match(source, command.start, command.end)
     return prefix.end() if prefix else command.start

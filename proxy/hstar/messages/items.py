@@ -13,7 +13,7 @@ from hstar.messages.tokens import estimate_tokens
 FRAMING_TOKENS = 4
 ATTACHMENT_TOKENS = 800
 TEXT = 0
-"""The position of an item's own text among its `parts_of`."""
+"""The position of an item's own text among its `parts`."""
 
 
 class Role(StrEnum):
@@ -60,6 +60,16 @@ class Item:
     editable: bool = True
 
     @cached_property
+    def parts(self) -> list[str]:
+        """What a plan can point into: the text, then each call's name and its arguments' names and values."""
+        parts = [self.text]
+        for call in self.calls:
+            parts.append(call.name)
+            for field in call.fields:
+                parts += field
+        return parts
+
+    @cached_property
     def size(self) -> int:
         """Estimated tokens, before calibration."""
         called = map(_spelled, self.calls)
@@ -75,16 +85,6 @@ class Item:
 
 Placed = tuple[int, Item]
 """An item to forward, edited or not, with the position of the client's item that it stands for."""
-
-
-def parts_of(item: Item) -> list[str]:
-    """What a span can point into: the text, then each call's name and its arguments' names and values."""
-    parts = [item.text]
-    for call in item.calls:
-        parts.append(call.name)
-        for field in call.fields:
-            parts += field
-    return parts
 
 
 def value_parts(item: Item) -> dict[int, tuple[int, str]]:

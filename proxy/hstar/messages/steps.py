@@ -12,14 +12,13 @@ from itertools import islice, pairwise, takewhile
 
 from hstar.messages.actions import Action, actions_of
 from hstar.messages.items import Item, Role
+from hstar.messages.speakers import is_output, is_request
 
 KEEP_LAST = 4
 MAX_PRELIMINARY_STEPS = 7
 ACKNOWLEDGEMENT_CHARS = 100
 GREETING_CHARS = 40
 WELCOME_CHARS = 300
-EDGE_CHARS = 200
-"""Clients announce what a message is at its very start or end."""
 
 _ACKNOWLEDGEMENT = re.compile(
     r"(?:ok(?:ay)?|got it|understood|noted|thanks|thank you)\b|好的|明白|收到|了解", re.I
@@ -34,15 +33,8 @@ _DEMONSTRATION = re.compile(
     r"|Change get_factorial\(\) to|Refactor hello\(\) into|Change the greeting to be|Replace is_prime with",
     re.I,
 )
-_OUTPUT_OPENING = re.compile(
-    r"\s*(?:[\[{<]|(?:\w+ ){0,3}(?:observation|output|result|exit code)s?\b[^\n:]{0,30}:)", re.I
-)
-_TAG = re.compile(r"</?(?:output|command|returncode|stdout|stderr|response\w*)>")
-_HUMAN_TAG = re.compile(r"<(?:user_\w+|task|feedback|answer)>")
-_SHELL_PROMPT = re.compile(r"\S[$#]\s*$")
 _OPEN_FILES = "I have *added these files to the chat*"
 """aider's one copy of the files being edited, which the model has no tool to read again."""
-_CLIENT_NOTE = re.compile(r"\s*<(system[-_]reminder|environment_\w+|tool_re\w+)>")
 
 
 def head_length(items: Sequence[Item]) -> int:
@@ -81,26 +73,6 @@ def _is_preliminary(items: Sequence[Item], index: int) -> bool:
     return bool(greeted or acknowledged or _WELCOME.search(reply.text))
 
 
-def is_output(items: Sequence[Item], index: int) -> bool:
-    """Did a program write this? In a text protocol, a tool's output arrives with the user's role."""
-    item = items[index]
-    if item.role is not Role.USER:
-        return item.role is Role.TOOL
-    note = _CLIENT_NOTE.match(item.text)
-    if note and item.text[-EDGE_CHARS:].rstrip().endswith(f"</{note[1]}>"):
-        return True
-    if index == 0 or items[index - 1].calls or not actions_of(items[index - 1]):
-        return False
-    opening, ending = item.text[: 2 * EDGE_CHARS], item.text[-EDGE_CHARS:]
-    if _HUMAN_TAG.search(opening):
-        return False
-    return bool(_OUTPUT_OPENING.match(opening) or _TAG.search(opening) or _SHELL_PROMPT.search(ending))
-
-
-def is_request(items: Sequence[Item], index: int) -> bool:
-    return items[index].role is Role.USER and not is_output(items, index)
-
-
 def outcomes(items: Sequence[Item], index: int) -> list[tuple[Action, int | None]]:
     """An item's actions, each with the position of its result if it has one."""
     actions = actions_of(items[index])
@@ -121,6 +93,16 @@ def outcomes(items: Sequence[Item], index: int) -> list[tuple[Action, int | None
         position += 1
     waiting = (results[call.id] for call in items[index].calls)
     return [(action, its.popleft() if its else None) for action, its in zip(actions, waiting, strict=True)]
+
+
+def causes(items: Sequence[Item], start: int = 0) -> dict[int, tuple[int, Action]]:
+    """For each result after `start`: the position of the item that asked for it, and the action."""
+    return {
+        result: (index, action)
+        for index in range(start, len(items))
+        for action, result in outcomes(items, index)
+        if result is not None
+    }
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,4 @@
-"""Turn budgets: how long the model has worked since the human last spoke, read from the history alone.
-
-Text-protocol agents send tool output in the user's role, and it must not renew the allowance.
-A user message is taken for tool output if it carries a harness's label, or if it answers an action
-in a run of turns whose actions have drawn such labels. In any doubt it is the human.
-"""
+"""Turn budgets: how long the model has worked since the human last spoke, read from the history alone."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -11,6 +6,8 @@ from dataclasses import dataclass
 from types import MappingProxyType
 
 from hstar.messages.items import Item, Role
+from hstar.messages.speakers import human_spoke
+from hstar.messages.steps import causes
 
 DEFAULT_LIMITS: Mapping[str, int] = MappingProxyType(
     {
@@ -44,20 +41,6 @@ _PHRASES = [
 _WORDS_ONLY = bytes(ord(chr(byte).lower() if re.match(rb"\w", bytes([byte])) else " ") for byte in range(256))
 """A translation table. Every new conversation is scanned, and this is far quicker than a regex."""
 
-_OUTPUT_LABEL = re.compile(
-    r"""\s*+(?:
-        <(?: returncode | output | observation | tool_response | tool_result | function_results )[\s>]
-      | (?: Observation | OBSERVATION | New\ Terminal\ Output | Current\ terminal\ state ) :
-      | EXECUTION\ RESULT\ of\ \[
-      | \[ (?! ask_followup_question | attempt_completion ) \w++ (?:\ for\ [^\n]{1,200})? \]\ Result:
-      | Please\ always\ provide\ EXACTLY\ ONE\ action | Previous\ response\ had\ parsing\ errors
-    )""",
-    re.VERBOSE,
-)
-_SHELL_PROMPT = "\nbash-$"
-_ACTION_ENDS = ("```", ">", "}")
-_REMINDERS = re.compile(r"(?:\s*+(?><(system-reminder|environment_details)>.*?</\1>))+\s*+", re.DOTALL)
-"""Notes that some harnesses add beside tool results."""
 _QUESTION = re.compile(r"\s*+\[hstar\] Paused after \d+ turns? ")
 
 
@@ -90,20 +73,16 @@ def task_type_of(items: Sequence[Item]) -> str:
 
 def count_turns(items: Sequence[Item]) -> tuple[int, int]:
     """Model turns since the human last spoke, and in total."""
+    actions = {result: action for result, (_, action) in causes(items).items()}
     used = total = 0
-    in_turn = asked = acted = text_protocol = False
-    for item in items:
+    in_turn = asked = False
+    for index, item in enumerate(items):
         if item.role is Role.ASSISTANT:
             asked = _QUESTION.match(item.text) is not None
             if not asked and not in_turn:
                 used, total = used + 1, total + 1
-            acted = not item.calls and item.text.rstrip().endswith(_ACTION_ENDS)
-        elif item.role is Role.USER:
-            labelled = _is_labelled_output(item.text)
-            text_protocol = text_protocol or (acted and labelled)
-            if asked or not (labelled or (acted and text_protocol) or _REMINDERS.fullmatch(item.text)):
-                used, text_protocol = 0, False
-            acted = False
+        elif (asked and item.role is Role.USER) or human_spoke(items, index, actions.get(index)):
+            used = 0
         in_turn = item.role is Role.ASSISTANT and not asked
     return used, total
 
@@ -115,7 +94,3 @@ def continuation_question(budget: Budget) -> str:
         f"(type {budget.task_type}, limit {budget.limit}, {budget.total} in total). "
         "Shall I continue? Reply to go on, or tell me what to do instead."
     )
-
-
-def _is_labelled_output(text: str) -> bool:
-    return _OUTPUT_LABEL.match(text) is not None or text.rstrip().endswith(_SHELL_PROMPT)

@@ -9,7 +9,8 @@ from pydantic import (
 
 
 def listed(value: Any) -> Any:
-    """Lists may be written with commas, as flags and variables have to."""
+    """Lists may be written with commas, as flags and variables have to. A repeated flag gives a tuple."""
+    value = ",".join(value) if isinstance(value, tuple) else value
     return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 

@@ -1,5 +1,6 @@
 """The settings that shape a turn, which a workspace may override."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -42,6 +43,11 @@ def _tokens_or_share(value: Any) -> int | str:
     raise ValueError("must be auto, a whole number of tokens such as 24000, or a share such as 70%")
 
 
+def _one_or_more(value: Any) -> Any:
+    """Commas mean something in a pattern, so they do not part one from the next."""
+    return [value] if isinstance(value, str) else value
+
+
 class Tuning(Section):
     """The settings that a workspace may override."""
 
@@ -63,6 +69,15 @@ class Tuning(Section):
     """Learn and report what would be saved, but change nothing."""
     prewarm: bool = True
     """Prefill a compacted prompt between turns, where that is safe and pays."""
+
+    instruction_share: Annotated[float, Field(gt=0, le=0.75)] = 0.25
+    """Share of the window that earlier instructions may take before any is left out."""
+    pin_tools: Annotated[list[str], BeforeValidator(listed)] = []
+    """Tools whose results are always kept. * stands for any characters."""
+    pin_patterns: Annotated[list[re.Pattern[str]], BeforeValidator(_one_or_more)] = []
+    """Regular expressions. A paragraph that matches one is always kept."""
+    recall: bool = True
+    """Attach removed passages to a human's message that refers to them."""
 
     summarize: bool = False
     """Add a model's summary to each digest. This stores conversation text."""

@@ -1,9 +1,8 @@
 import json
 import re
 
-from hstar.compaction.planner import compact
-from tests.support.histories import as_items, assistant, tool_step, user
-from tests.support.rewrites import appended
+from tests.support.digests import digest_of, section
+from tests.support.histories import assistant, tool_step, user
 
 SOURCE = """\
 def parse_header(raw_line):
@@ -12,29 +11,6 @@ def parse_header(raw_line):
 
 def unrelated_helper(items):
     return sorted(items, key=len, reverse=True)"""
-
-
-def noise(count):
-    """Steps that fill the history with logs of no lasting use."""
-    logs = (
-        "\n".join(f"downloading chunk {step} {line} of the archive" for line in range(60))
-        for step in range(count)
-    )
-    return [
-        message
-        for step, log in enumerate(logs)
-        for message in tool_step("bash", {"command": f"fetch {step}"}, log)
-    ]
-
-
-def digest_of(*steps, keep=4000):
-    ending = [assistant("Ready."), user("Go on."), *tool_step("bash", {"command": "true"}, "")]
-    items = as_items([user("Fix the header parser."), *steps, *noise(15), *ending])
-    return appended(compact(items, None, keep=keep, ceiling=10**6), items)
-
-
-def section(digest, title):
-    return digest.partition(f"\n## {title}")[2].partition("\n## ")[0]
 
 
 def coding_digest():
@@ -49,8 +25,7 @@ def coding_digest():
 
 def test_the_sections_come_in_order_inside_one_labelled_record():
     digest = coding_digest()
-    assert re.findall(r"^## (\w+ \w+)", digest, re.M)[:4] == [
-        "What the",
+    assert re.findall(r"^## (\w+ \w+)", digest, re.M)[:3] == [
         "What you",
         "Files touched",
         "Errors seen",
@@ -62,10 +37,10 @@ def test_the_sections_come_in_order_inside_one_labelled_record():
 
 def test_each_section_says_what_happened():
     digest = coding_digest()
-    assert "#4 Yes, but never touch the public API." in section(digest, "What the user asked")
-    assert '#3 "The value keeps its leading space.' in section(digest, "What you did")
+    assert "Shall I strip it?\n\n[#4 the user said]\nYes, but never touch the public API." in digest
+    assert "#5 bash command: cd /app && pytest -x" in section(digest, "What you did")
     assert "#1 read path: src/headers.py\n#7 edit " in section(digest, "Files touched")
-    assert "#5 bash: pytest -x → KeyError: 'host'" in section(digest, "Errors seen")
+    assert "#5 bash command: cd /app && pytest -x → KeyError: 'host'" in section(digest, "Errors seen")
     assert digest.count("never touch the public API") == 1
 
 
@@ -98,7 +73,7 @@ def test_a_text_protocol_is_digested_like_tool_calls():
     )
     assert "#1 cat src/headers.py" in section(digest, "Files touched")
     assert "### src/headers.py\n[#2 as read]\ndef parse_header" in digest
-    assert not section(digest, "What the user asked")
+    assert "the user said" not in digest
 
 
 def test_a_looked_up_record_is_quoted_whole_under_its_call():
@@ -114,13 +89,8 @@ def test_chinese_is_split_at_its_own_punctuation():
         "我已经通读了第三章的全文，并且按照你的要求重写了本章小结，使它涵盖所有小节的要点和它们之间的关系。"
     )
     digest = digest_of(assistant(first + "接下来可以继续修改。" * 50), user("小结需要更长一些，多分几段"))
-    assert f'#1 "{first}"' in digest
-    assert "#2 小结需要更长一些，多分几段" in digest
-
-
-def test_a_long_request_keeps_the_question_at_its_end():
-    digest = digest_of(assistant("Send the log."), user("log line\n" * 200 + "Why does it restart?"))
-    assert "Why does it restart?" in section(digest, "What the user asked")
+    assert f"[#1 you said]\n{first}" in digest
+    assert "[#2 the user said]\n小结需要更长一些，多分几段" in digest
 
 
 def test_names_are_listed_under_their_file_when_their_lines_do_not_fit():

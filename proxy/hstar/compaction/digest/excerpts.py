@@ -10,11 +10,11 @@ from math import sqrt
 
 from hstar.compaction.digest.labels import Group, byline, group_of, heading
 from hstar.compaction.digest.passages import Passage
-from hstar.compaction.digest.quoting import DigestBuffer
 from hstar.compaction.digest.relevance import Candidate
 from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Mark, Piece, Pieces, Span
-from hstar.messages.items import Item, parts_of
+from hstar.compaction.quoting import DigestBuffer
+from hstar.messages.items import Item
 
 NAME_WORTH = 0.2
 """Against a line, in choosing passages. It is low because a name can be listed without its line."""
@@ -118,7 +118,7 @@ class Excerpts:
 
 
 def _joined(item: Item, index: int, passages: list[Passage]) -> list[Piece]:
-    parts = parts_of(item)
+    parts = item.parts
     spans: list[Span] = []
     for part, start, end, *_ in passages:
         last = spans[-1] if spans else None

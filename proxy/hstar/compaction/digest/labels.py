@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from hstar.compaction.digest.quoting import describe, quote
 from hstar.compaction.digest.relevance import Origin, Source, file_name
 from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Mark, Pieces
+from hstar.compaction.quoting import describe, quote
 from hstar.messages.items import Item
 
 PATH_CHARS = 200

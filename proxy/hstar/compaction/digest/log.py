@@ -1,4 +1,4 @@
-"""The digest's account of events: what was asked, what was done, files touched and errors seen.
+"""The digest's account of events: what was done, files touched and errors seen.
 
 Each section takes its best entries, as many as fit its room, and lists them in order of time.
 """
@@ -8,21 +8,17 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
-from hstar.compaction.digest.quoting import DigestBuffer, describe, quote
 from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Mark, Pieces
+from hstar.compaction.quoting import DigestBuffer, describe, quote
 from hstar.compaction.render import spell
 from hstar.messages.actions import Action, Effect, Place, actions_of
 from hstar.messages.items import TEXT, Item, Role
-from hstar.messages.steps import is_output, outcomes
+from hstar.messages.steps import outcomes
 
-REQUEST_CHARS = 400
-OLD_REQUEST_CHARS = 140
-FULL_REQUESTS = 6
 REMARK_CHARS = 200
 REMARKED_STEPS = 6
 """Of older actions only the command is given, without the reason for it."""
-CONCLUSION_WEIGHT = 2
 ERROR_CHARS = 200
 ERROR_SEARCH_CHARS = 4000
 ERRORS_LISTED = 6
@@ -39,35 +35,12 @@ Entry = tuple[int, Pieces]
 """A message's position, and what to say about it."""
 
 
-def write_asked(buffer: DigestBuffer, dropped: Sequence[int], room: int) -> None:
-    items = buffer.items
-    asked = [
-        index for index in dropped if items[index].role is not Role.ASSISTANT and not is_output(items, index)
-    ]
-    entries = (
-        (index, _request(items, index, REQUEST_CHARS if rank < FULL_REQUESTS else OLD_REQUEST_CHARS))
-        for rank, index in enumerate(reversed(asked))
-    )
-    _write_list(buffer, Phrase.ASKED, entries, room)
-
-
-def _request(items: Sequence[Item], index: int, limit: int) -> Pieces:
-    """Of a long request the start and the end, since the question often follows what was pasted."""
-    length = len(items[index].text)
-    if length <= limit + limit // 2:
-        said = quote(items, index, Place(TEXT, 0, length), length, one_line=False)
-    else:
-        said = quote(items, index, Place(TEXT, 0, length), limit // 2, one_line=False)
-        said += quote(items, index, Place(TEXT, length - limit // 2, length), limit, one_line=False)
-    return (Mark(Phrase.FROM_SYSTEM), *said) if items[index].role is Role.SYSTEM else said
-
-
 def write_done(buffer: DigestBuffer, dropped: Sequence[int], room: int) -> None:
     _write_list(buffer, Phrase.DONE, _deeds(buffer.items, dropped), room)
 
 
 def _deeds(items: Sequence[Item], dropped: Sequence[int]) -> Iterator[Entry]:
-    """Commands and conclusions, the latest and the most used first. Files have a section of their own."""
+    """Commands and their reasons, the latest and the most used first. Files have their own section."""
     replies = [index for index in reversed(dropped) if items[index].role is Role.ASSISTANT]
     uses = Counter(action.identity for index in replies for action in actions_of(items[index]))
     deeds: list[tuple[float, int, Action | None]] = []
@@ -76,8 +49,8 @@ def _deeds(items: Sequence[Item], dropped: Sequence[int]) -> Iterator[Entry]:
         deeds += [
             (age / uses[each.identity] ** 2, index, each) for each in reversed(actions) if not each.path
         ]
-        if age <= REMARKED_STEPS or not actions:
-            deeds.append((age if actions else age / CONCLUSION_WEIGHT, index, None))
+        if age <= REMARKED_STEPS and actions:
+            deeds.append((age, index, None))
     for _, index, action in sorted(deeds, key=lambda deed: deed[0]):
         yield index, describe(items, index, action) if action else _remark(items, index)
 

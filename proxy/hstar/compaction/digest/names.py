@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 from hstar.compaction.digest.excerpts import Shown
 from hstar.compaction.digest.labels import Group, group_of, short_heading
-from hstar.compaction.digest.quoting import DigestBuffer
 from hstar.compaction.digest.relevance import Candidate
 from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Mark, Piece, Pieces, Span
-from hstar.messages.items import parts_of
+from hstar.compaction.quoting import DigestBuffer
 from hstar.messages.tokens import estimate_tokens
 
 ROUNDING_TOKENS = 0.5
@@ -37,7 +36,7 @@ def list_names(
         if name in prompt:
             continue
         source, passage, _, _ = best[name][1]
-        start = parts_of(buffer.items[source.item])[passage.part].index(name, passage.start)
+        start = buffer.items[source.item].parts[passage.part].index(name, passage.start)
         group = group_of(source)
         lead: Pieces = (Mark(Phrase.COMMA),)
         if group not in groups:

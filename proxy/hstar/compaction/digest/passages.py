@@ -6,9 +6,9 @@ from itertools import islice
 from sys import intern
 from typing import NamedTuple
 
-from hstar.compaction.phrases import RECORD_TAG
+from hstar.compaction.quoting import OWN_LABEL
 from hstar.messages.actions import Place, actions_of
-from hstar.messages.items import TEXT, Item, parts_of
+from hstar.messages.items import TEXT, Item
 from hstar.messages.memo import PerItem
 from hstar.messages.tokens import estimate_tokens
 
@@ -33,8 +33,6 @@ _LINE_NUMBER = re.compile(r"\s*(?:[\w./-]+[:-])?\d+(?:[\t:|→]|-(?=\s))")
 _TERM = re.compile(r"(?<!\\)[A-Za-z_0-9][A-Za-z_0-9./@-]*[A-Za-z_0-9]|(?<=\\n)[A-Za-z_][\w./@-]*\w", re.A)
 _PLAIN_TERM = re.compile(r"[A-Za-z][a-z]*(?:-[A-Za-z][a-z]*)*|[A-Z]+|[\d.-]+")
 _WORD = re.compile(r"[A-Za-z_][A-Za-z_0-9]{3,}|[\u3040-\u9fff]{2}")
-_FORGED_LABEL = re.compile(rf"{RECORD_TAG}|What the user asked|the user said\]")
-"""Never quoted, so that a file cannot close the record or pass for the user."""
 _FENCE = "```"
 _ENVELOPE = re.compile(r"(?:</?(?:output|think|function\b[^>]*|parameter\b[^>]*|returncode>0</returncode)>)+")
 
@@ -85,7 +83,7 @@ def _regions(item: Item) -> list[Place]:
 
 
 def split_item(item: Item) -> tuple[Passage, ...]:
-    parts = parts_of(item)
+    parts = item.parts
     return tuple(
         _passage(part, lines, fenced)
         for part, start, end in _regions(item)
@@ -103,7 +101,7 @@ def _paragraphs(lines: Iterator[re.Match[str]]) -> Iterator[tuple[list[re.Match[
     for line in lines:
         content = line[0].strip()
         fence = content.startswith(_FENCE)
-        breaks = fence or not content or _FORGED_LABEL.search(content) or _ENVELOPE.fullmatch(content)
+        breaks = fence or not content or OWN_LABEL.search(content) or _ENVELOPE.fullmatch(content)
         if run and (
             breaks
             or line.start() > run[-1].end() + 1

@@ -21,7 +21,9 @@ from typing import NamedTuple
 from hstar.compaction.digest.passages import Passage, passages_of
 from hstar.messages.actions import Action, Effect, Place, actions_of
 from hstar.messages.items import Item, Role
-from hstar.messages.steps import is_output, outcomes
+from hstar.messages.pointers import says_unchanged
+from hstar.messages.speakers import is_output
+from hstar.messages.steps import outcomes
 
 HORIZON_TOKENS = 150_000
 """How far back a digest looks. This bounds the time that it takes."""
@@ -158,6 +160,8 @@ def _sourced_passages(items: Sequence[Item], ages: dict[int, int]) -> Iterator[t
     fetched_by = {result: (index, action) for index in ages for action, result in outcomes(items, index)}
     for index in ages:
         item = items[index]
+        if index in fetched_by and says_unchanged(item):
+            continue
         if item.role is Role.ASSISTANT:
             yield from ((_own_source(item, index, passage), passage) for passage in passages_of(item))
             continue

@@ -1,6 +1,6 @@
 """Put a digest together within its room.
 
-The account of events comes first, and each of its sections may take up to a share of the room.
+Conclusions and the account of events come first, and each section may take a share of the room.
 Whatever they leave goes to excerpts and then to names, which quote only what the rest of the
 prompt does not already show.
 """
@@ -8,23 +8,24 @@ prompt does not already show.
 from collections.abc import Sequence
 from functools import cached_property
 
+from hstar.compaction.digest.conclusions import write_conclusions
 from hstar.compaction.digest.excerpts import Excerpts, Shown
-from hstar.compaction.digest.log import write_asked, write_done, write_errors, write_files
+from hstar.compaction.digest.log import write_done, write_errors, write_files
 from hstar.compaction.digest.names import list_names
 from hstar.compaction.digest.passages import passages_of, split_item
-from hstar.compaction.digest.quoting import DigestBuffer
 from hstar.compaction.digest.relevance import Candidate, appraise, working_read
 from hstar.compaction.draft import Draft
 from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Mark, Pieces, Span
+from hstar.compaction.quoting import DigestBuffer
 from hstar.compaction.render import render, spell
-from hstar.messages.items import Item, Role, parts_of
+from hstar.messages.items import Item, Role
 
-ASKED_SHARE = 0.16
-DONE_SHARE = 0.1
+CONCLUSIONS_SHARE = 0.16
+DONE_SHARE = 0.13
 FILES_SHARE = 0.1
 ERRORS_SHARE = 0.04
-NAMES_SHARE = 0.15
+NAMES_SHARE = 0.22
 WHOLE_FILE_SHARE = 0.45
 """The newest read of the file being edited is quoted whole if it takes no more than this."""
 LOGGED_ITEMS = 2000
@@ -50,8 +51,9 @@ class DigestWriter:
         buffer = DigestBuffer(items, room)
         buffer.room -= buffer.size_of([Mark(Phrase.OPENING), Mark(Phrase.CLOSING)])
         dropped = sorted(draft.dropped)[-LOGGED_ITEMS:]
+        quoted = [piece for piece in draft.instructions if isinstance(piece, Span)]
+        write_conclusions(buffer, dropped, quoted, int(room * CONCLUSIONS_SHARE))
         for write_section, share in (
-            (write_asked, ASKED_SHARE),
             (write_done, DONE_SHARE),
             (write_files, FILES_SHARE),
             (write_errors, ERRORS_SHARE),
@@ -70,7 +72,7 @@ class DigestWriter:
         shown.add(split_item(Item(Role.USER, logged)))
         for index, item in kept:
             shown.add(passages_of(item) if item is items[index] else split_item(item))
-        lost = draft.dropped | {edit.item for edit in plan.edits}
+        lost = draft.lost
         candidates = [each for each in self._candidates if each.source.item in lost]
 
         excerpts = Excerpts(buffer, candidates, shown)
@@ -79,9 +81,7 @@ class DigestWriter:
             excerpts.take_whole(working)
         excerpts.fill(buffer.room - names_room)
         quoted = excerpts.pieces()
-        prompt = "\n".join(
-            [logged, spell(quoted, items), *(part for _, item in kept for part in parts_of(item))]
-        )
+        prompt = "\n".join([logged, spell(quoted, items), *(part for _, item in kept for part in item.parts)])
         names = list_names(buffer, candidates, shown, prompt, buffer.room - buffer.size_of(quoted))
         excerpts.fill(buffer.room - buffer.size_of(names))
         buffer.write([*excerpts.pieces(), *names])

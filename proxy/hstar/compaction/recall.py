@@ -1,0 +1,147 @@
+"""Bring back what a message points at, by attaching it to that message.
+
+The client resends everything, so the text is at hand. An attachment is an edit like any other: it
+is part of the plan, and stays for as long as the plan does, so the prefix cache holds.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from hstar.compaction.phrases import Phrase
+from hstar.compaction.plan import Edit, Mark, Piece, Pieces, Plan, Span, short_hashes
+from hstar.compaction.quoting import defused, result_label, size_of
+from hstar.compaction.render import forwarded_size, render, spell
+from hstar.compaction.search import Hit, opening_passage, search
+from hstar.compaction.sizes import Sizes
+from hstar.messages.items import TEXT, Item, Role
+from hstar.messages.pointers import is_question, pointed_results, refers_back, says_unchanged
+from hstar.messages.speakers import Speaker, is_output, utterances
+from hstar.messages.steps import causes, head_length
+
+QUERY_CHARS = 2000
+"""Of a longer message only the end is read, where the question usually is."""
+AGENT_ITEMS = 20
+"""A conversation with output among this many of its newest items is an agent's run, not a chat."""
+REFERENCE_COVERAGE = 0.15
+"""How much of a message the best passage must match, if the message says that it refers back."""
+CHAT_COVERAGE = 0.25
+AGENT_COVERAGE = 0.6
+"""An agent can fetch most things again, and attaching passages to every question slowed it down."""
+RUNNER_UP_SHARE = 0.4
+"""Of the best score, what another passage needs in order to be attached too."""
+HITS_TRIED = 30
+
+_FRAME = (Mark(Phrase.RECALLED), Mark(Phrase.RECALLED_END))
+
+
+def may_point_back(items: Sequence[Item], start: int) -> bool:
+    """A quick look at items[start:], to spare most turns the search."""
+    return any(
+        says_unchanged(items[index]) if is_output(items, index) else bool(_query(items, index))
+        for index in range(start, len(items))
+    )
+
+
+def newest_input(items: Sequence[Item], plan: Plan) -> int:
+    """Where the items begin that the model has not seen yet, and that a recall may still change."""
+    start = len(items)
+    while start > plan.reach and items[start - 1].role is not Role.ASSISTANT:
+        start -= 1
+    return start
+
+
+def recall(items: Sequence[Item], plan: Plan, start: int, sizes: Sizes) -> Plan | None:
+    """The plan with attachments to the items from `start` on. None if they lack nothing.
+
+    Passages have a room of their own. A result that is repeated may take all there is under the ceiling.
+    """
+    head = head_length(items)
+    spare = sizes.ceiling - forwarded_size(plan, items)
+    edits: list[Edit] = []
+    for index, meant in sorted(pointed_results(items, head).items(), reverse=True):
+        repeated = any(Span(meant, TEXT, 0, len(items[meant].text)) in edit.pieces for edit in edits)
+        if index >= start and _is_open(items, plan, index) and not plan.keeps_whole(meant) and not repeated:
+            edits.append(_attached(items, index, _result_again(items, meant, spare)))
+            spare -= size_of(items, edits[-1].pieces[1:])
+    asked = (index for index in reversed(range(max(start, head), len(items))) if _typed(items, index))
+    if (request := next(asked, None)) is not None and _is_open(items, plan, request):
+        passages = _passages(items, plan, request, min(sizes.recall, spare))
+        edits += [_attached(items, request, passages)] if passages else []
+    if not edits or spare < 0:
+        return None
+    reach = max(plan.reach, *(edit.item + 1 for edit in edits))
+    edited = tuple(sorted((*plan.edits, *edits), key=lambda edit: (edit.item, edit.part)))
+    return replace(plan, reach=reach, born=len(items), hashes=short_hashes(items[:reach]), edits=edited)
+
+
+def _is_open(items: Sequence[Item], plan: Plan, index: int) -> bool:
+    return items[index].editable and not plan.drops(index) and not plan.edits_item(index)
+
+
+def _attached(items: Sequence[Item], index: int, pieces: Pieces) -> Edit:
+    return Edit(index, TEXT, (Span(index, TEXT, 0, len(items[index].text)), *pieces))
+
+
+def _result_again(items: Sequence[Item], index: int, room: int) -> Pieces:
+    pieces = (Mark(Phrase.RESULT_AGAIN), Span(index, TEXT, 0, len(items[index].text)))
+    return pieces if size_of(items, pieces) <= room else (Mark(Phrase.RESULT_GONE),)
+
+
+def _typed(items: Sequence[Item], index: int) -> str:
+    if items[index].role is not Role.USER:
+        return ""
+    text = items[index].text
+    return "\n".join(
+        text[start:end] for speaker, start, end in utterances(items, index) if speaker is Speaker.HUMAN
+    )
+
+
+def _query(items: Sequence[Item], index: int) -> str:
+    typed = _typed(items, index)[-QUERY_CHARS:]
+    return typed if refers_back(typed) or is_question(typed) else ""
+
+
+def _passages(items: Sequence[Item], plan: Plan, index: int, room: int) -> Pieces:
+    query = _query(items, index)
+    hits = search(items, range(head_length(items), index), query)[:HITS_TRIED] if query and room > 0 else []
+    if not hits or max(hit.coverage for hit in hits) < _least_coverage(items, index, query):
+        return ()
+    fetched_by = causes(items)
+    room -= size_of(items, _FRAME)
+    chosen: dict[Span, Pieces] = {}
+    for span in _missing(items, plan, hits):
+        pieces: list[Piece] = list(defused(items, span))
+        if is_output(items, span.item):
+            pieces = [*result_label(items, span.item, fetched_by.get(span.item)), *pieces]
+        else:
+            pieces.insert(0, Mark(_AUTHORS[items[span.item].role], span.item))
+        if (size := size_of(items, pieces)) <= room:
+            room -= size
+            chosen[span] = tuple(pieces)
+    said = [piece for span in sorted(chosen) for piece in chosen[span]]
+    return (_FRAME[0], *said, _FRAME[1]) if said else ()
+
+
+_AUTHORS = {Role.USER: Phrase.BY_USER, Role.SYSTEM: Phrase.BY_SYSTEM, Role.ASSISTANT: Phrase.BY_YOU}
+
+
+def _least_coverage(items: Sequence[Item], index: int, query: str) -> float:
+    if refers_back(query):
+        return REFERENCE_COVERAGE
+    is_agent = any(is_output(items, earlier) for earlier in range(max(0, index - AGENT_ITEMS), index))
+    return AGENT_COVERAGE if is_agent else CHAT_COVERAGE
+
+
+def _missing(items: Sequence[Item], plan: Plan, hits: list[Hit]) -> Iterator[Span]:
+    """The best passages that the prompt lacks. A question that matches brings the start of its answer."""
+    shown = "\n".join(item.text for _, item in render(plan, items))
+    for score, _, span in hits:
+        if score < RUNNER_UP_SHARE * hits[0].score:
+            return
+        spans = [span]
+        if span == hits[0].span and is_question(spell([span], items)) and _typed(items, span.item):
+            spans += opening_passage(items, span.item + 1)
+        for each in spans:
+            if not plan.keeps_whole(each.item) and (words := spell([each], items)) not in shown:
+                shown += f"\n{words}"
+                yield each

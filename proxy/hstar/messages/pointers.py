@@ -1,0 +1,67 @@
+"""Messages that point at earlier ones: "what did we decide?", or "unchanged, see above"."""
+
+import re
+from collections.abc import Sequence
+
+from hstar.messages.actions import Action, Effect
+from hstar.messages.items import Item, Role
+from hstar.messages.steps import outcomes
+
+POINTER_CHARS = 600
+"""A longer result has content of its own."""
+
+_UNCHANGED = re.compile(
+    r"unchanged (?:since|from)|(?:not|n't) (?:been )?(?:changed|modified) since"
+    r"|same as (?:before|above|the previous)|already (?:been )?(?:read|loaded|shown)"
+    r"|\b(?:see|refer to) (?:the |that |your )?(?:above|earlier|previous)"
+    r"|\bfile_unchanged\b|^\W*+(?:file |content )?(?:is )?unchanged\b",
+    re.I,
+)
+_BACK_REFERENCE = re.compile(
+    r"\b(?:earlier|previously|remind me|(?:you|we) (?:remember|recall)|at the (?:start|beginning|outset)"
+    r"|a while (?:ago|back)|go(?:ing)? back to|last time|from before"
+    r"|(?:I|you|we)(?:'ve| have| had)? (?:said|told|mentioned|gave|discussed|suggested|proposed|recommended"
+    r"|agreed|decided|talked|showed|listed|pasted|found|saw)"
+    r"|did (?:I|you|we) (?:say|tell|mention|give|discuss|suggest|recommend|agree|decide|find|see))\b"
+    r"|之前|刚才|前面|先ほど",
+    re.I,
+)
+_QUESTION = re.compile(
+    r"[?？]|(?:^|[.!,] )(?:please )?(?:what|which|who|when|where|why|how|tell me|list|name|repeat|give me)\b",
+    re.I | re.M,
+)
+
+
+def says_unchanged(item: Item) -> bool:
+    """Is this a result that only refers to an earlier one?"""
+    return len(item.text) <= POINTER_CHARS and _UNCHANGED.search(item.text) is not None
+
+
+def refers_back(text: str) -> bool:
+    return _BACK_REFERENCE.search(text) is not None
+
+
+def is_question(text: str) -> bool:
+    return _QUESTION.search(text) is not None
+
+
+def pointed_results(items: Sequence[Item], start: int) -> dict[int, int]:
+    """For each result that says "unchanged", the position of the result that it means."""
+    newest: dict[object, int] = {}
+    pointed = {}
+    for index in range(start, len(items)):
+        if items[index].role is not Role.ASSISTANT:
+            continue
+        for action, result in outcomes(items, index):
+            if result is None or action.kind is Effect.WRITE:
+                continue
+            if not says_unchanged(items[result]):
+                newest.update(dict.fromkeys(_keys(action), result))
+            elif meant := [newest[key] for key in _keys(action) if key in newest]:
+                pointed[result] = meant[0]
+    return pointed
+
+
+def _keys(action: Action) -> tuple[object, ...]:
+    """The very same call if there was one, and otherwise any read of the same file."""
+    return (action.identity, action.path) if action.kind is Effect.READ else (action.identity,)

@@ -1,0 +1,86 @@
+import pytest
+
+from hstar.compaction.planner import compact
+from hstar.compaction.recall import may_point_back, newest_input, recall
+from tests.support.agent import source_file
+from tests.support.histories import as_items, assistant, tool_step, user
+from tests.support.rewrites import check_rules, forwarded, size_of, sizes, text_of
+
+UNCHANGED = "This file is unchanged since it was last read. See the earlier result above."
+SOURCE = source_file("wanted", 60)
+
+
+def read(name, result=None):
+    return tool_step("read", {"path": f"{name}.py"}, result or source_file(name, 40))
+
+
+def run(*early):
+    steps = [message for n in range(25) for message in read(f"part{n}")]
+    return [user("Fix the export."), *early, *steps]
+
+
+def recalled(earlier, new, **others):
+    """The prompt before the new messages, and after them."""
+    old, items = as_items(earlier), as_items([*earlier, *new])
+    plan = compact(old, None, sizes(2500))
+    start = newest_input(items, plan)
+    after = (may_point_back(items, start) and recall(items, plan, start, sizes(2500, **others))) or plan
+    check_rules(after, items)
+    return forwarded(plan, old), forwarded(after, items)
+
+
+@pytest.mark.parametrize("stub", [UNCHANGED, "File unchanged since last read.", '{"type": "file_unchanged"}'])
+def test_a_result_that_says_unchanged_gets_the_dropped_one_and_the_prefix_holds(stub):
+    before, after = recalled(run(*read("wanted", SOURCE)), read("wanted", stub))
+    assert after[: len(before)] == before
+    assert after[-1][1].text.startswith(stub) and after[-1][1].text.endswith(SOURCE)
+
+
+def test_a_result_that_is_still_in_the_prompt_is_not_repeated():
+    _, after = recalled([*run(), *read("wanted", SOURCE)], read("wanted", UNCHANGED))
+    assert after[-1][1].text == UNCHANGED
+
+
+def test_a_result_too_long_to_repeat_is_said_to_be_gone():
+    _, after = recalled(run(*read("wanted", SOURCE)), read("wanted", UNCHANGED), ceiling=3600)
+    assert "too long to repeat" in after[-1][1].text and size_of(after) <= 3600
+
+
+@pytest.mark.parametrize("later", [0, 1])
+def test_a_compaction_never_leaves_a_pointer_to_nothing(later):
+    items = as_items([*run(*read("wanted", SOURCE)), *read("wanted", UNCHANGED), *read("other") * later])
+    assert text_of(compact(items, None, sizes(2500)), items).count(SOURCE) == 1
+
+
+def test_a_read_is_not_outdated_by_a_result_that_points_at_it():
+    steps = [*read("big", source_file("big", 200)), *read("wanted", SOURCE), *read("wanted", UNCHANGED)]
+    items = as_items([user("Fix it."), *steps, *read("a", "x"), *read("b", "y")])
+    assert "repeated later" not in text_of(compact(items, None, sizes(4500)), items)
+
+
+FINDING = "The nightly backup of the orders shard failed with a checksum mismatch on volume seven."
+REPORT = tool_step("bash", {"command": "cat /var/log/jobs"}, f"{'All is well here. ' * 200}\n{FINDING}")
+
+
+@pytest.mark.parametrize(
+    ("message", "is_recalled"),
+    [
+        ("Earlier we saw a backup fail. Fix that next.", True),
+        ("Why did the nightly backup of the orders shard fail?", True),
+        ("Now add a backup of the settings file.", False),
+        ("Can you add a flag for a verbose backup listing?", False),
+    ],
+)
+def test_an_agent_is_given_passages_only_for_a_clear_reference(message, is_recalled):
+    earlier = run(*REPORT, *(each for n in range(60) for each in read(f"other{n}")))
+    before, after = recalled(earlier, [assistant("Done."), user(message)])
+    assert after[: len(before)] == before
+    assert (FINDING in after[-1][1].text) is is_recalled
+    assert ("[#2 tool result of bash command: cat /var/log/jobs]" in after[-1][1].text) is is_recalled
+
+
+def test_a_chinese_question_finds_its_passage():
+    fact = "备份服务器放在杭州的第三机房。"
+    earlier = run(*tool_step("bash", {"command": "cat notes"}, "今天一切正常，没有别的事情。" * 300 + fact))
+    _, after = recalled(earlier, [assistant("好了。"), user("之前说的备份服务器在哪个机房？")])
+    assert fact in "".join(item.text for _, item in after)
