@@ -7,7 +7,7 @@ from hstar.compaction.plan import Span
 from hstar.compaction.planner import compact
 from hstar.messages.items import Role
 from hstar.messages.steps import layout_of
-from tests.support.histories import as_items, assistant, history, user
+from tests.support.histories import as_items, history, tool_step, user
 from tests.support.rewrites import appended, forwarded, sizes
 
 
@@ -55,20 +55,22 @@ def test_a_removed_step_moves_the_plan_up(planned):
 def test_a_changed_item_is_no_longer_quoted(planned):
     items, plan = planned
     index = min(index for index in quoted(plan) if items[index].role is Role.TOOL)
-    edited = [*items[:index], replace(items[index], text="REDACTED " * 999), *items[index + 1 :]]
+    edited = [*items[:index], replace(items[index], text="[REDACTED]"), *items[index + 1 :]]
     assert "REDACTED" not in appended(reanchor(plan, edited), edited)
 
 
-def test_a_changed_task_is_forwarded_with_the_same_digest(planned):
+@pytest.mark.parametrize("role", [Role.USER, Role.ASSISTANT, Role.TOOL])
+def test_a_history_with_anything_of_its_own_gets_no_plan(planned, role):
     items, plan = planned
-    edited = [replace(items[0], text="A new task."), *items[1:]]
-    assert prompt(reanchor(plan, edited), edited)[0].text == "A new task." + appended(plan, items)
+    index = next(index for index, item in enumerate(items) if item.role is role)
+    edited = [*items[:index], replace(items[index], text="Customer 7: card removed"), *items[index + 1 :]]
+    assert reanchor(plan, edited) is None
 
 
 def test_repeated_messages_do_not_confuse_it():
-    items = as_items([user("Count."), *[assistant("one two " * 100), user("Again.")] * 60])
+    items = as_items([user("Count."), *tool_step("count", {}, "one two " * 100) * 60])
     plan = compact(items, None, sizes(2000))
-    edited = [*items[:41], replace(items[41], text="three"), *items[42:]]
+    edited = [*items[:42], replace(items[42], text="[cleared]"), *items[43:]]
     assert prompt(reanchor(plan, edited), edited) == prompt(plan, items)
 
 

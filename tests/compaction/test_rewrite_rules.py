@@ -11,7 +11,8 @@ from hstar.compaction.plan import dump_plan
 from hstar.compaction.planner import compact, protected_size
 from hstar.compaction.render import render
 from hstar.compaction.trim import trim
-from hstar.messages.items import Item, Role
+from hstar.messages.items import Role
+from hstar.messages.speakers import is_output
 from hstar.messages.steps import head_length, layout_of
 from tests.support.histories import as_items, history, turns
 from tests.support.rewrites import check_rules, forwarded, size_of, sizes
@@ -90,16 +91,16 @@ def test_trims_and_compactions_mix(seed):
 
 
 @pytest.mark.parametrize("seed", range(25))
-def test_a_plan_keeps_the_rules_after_any_early_edit(seed):
+def test_a_plan_keeps_the_rules_after_the_client_clears_and_removes(seed):
     items, _ = conversation(seed)
     plan = compact(items, None, sizes(5000))
     rng = random.Random(seed)
     edited = list(items)
-    for index in rng.sample(range(plan.reach - 3), 3):
-        edited[index] = replace(items[index], text=f"changed {index}")
+    results = [index for index in range(plan.reach - 3) if is_output(items, index)]
+    for index in rng.sample(results, min(3, len(results))):
+        edited[index] = replace(items[index], text="<output>[cleared]</output>")
     step = rng.choice(layout_of(items).steps[:-3])
-    added = [Item(Role.ASSISTANT, "One more thing."), Item(Role.USER, "Yes?")]
-    edited[step.start : step.stop] = rng.choice([[], [*edited[step.start : step.stop], *added]])
+    del edited[step.start : step.stop]
     check_rules(reanchor(plan, edited), edited)
 
 

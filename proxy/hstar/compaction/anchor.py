@@ -2,8 +2,13 @@
 
 An early edit changes every later link of the hash chain, so the plan is found by its anchor
 instead: a hash of the last few items within its reach, wherever they now stand.
+
+An anchor is only a hint, since many conversations read the same manual. The evidence is that the
+history has nothing of its own within the plan's reach: whatever the plan does not know must be a
+client's housekeeping. Otherwise the history is compacted afresh, which costs time and loses nothing.
 """
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,7 +16,8 @@ from hashlib import blake2b
 
 from hstar.compaction.plan import SHORT_HASH_BYTES, Edit, Pieces, Plan, Span, gaps_of, short_hashes
 from hstar.messages.chain import LINK_BYTES
-from hstar.messages.items import Item
+from hstar.messages.items import Item, Role
+from hstar.messages.speakers import is_output
 from hstar.messages.steps import Layout, layout_of
 
 ANCHOR_ITEMS = 3
@@ -23,6 +29,13 @@ MATCHING_SHARE = 0.2
 
 It is low because some clients clear all their old tool results at once.
 """
+PLACEHOLDER_CHARS = 200
+
+_PLACEHOLDER = re.compile(
+    r"\W*$|(?:[\[(<]|(?:(?:old|previous|tool|environment|this|the) )*(?:output|result|content|observation))"
+    r".*?(?:clear|omit|elid|remov|prun|redact|compact|mask|truncat|snip|hidden)",
+    re.I | re.S,
+)
 
 
 def anchors_of(plan: Plan, items: Sequence[Item]) -> list[bytes]:
@@ -53,6 +66,9 @@ def reanchor(plan: Plan, items: Sequence[Item]) -> Plan | None:
     if layout.host is None or layout.host >= reach:
         return None
 
+    if not _is_housekeeping(items, set(range(reach)).difference(moved.values()), layout):
+        return None
+
     dropped = _dropped(plan, moved, layout, reach)
     editable = {was: now for was, now in moved.items() if now >= layout.head and now not in dropped}
     edits = (edit for edit in plan.edits if edit.item in editable)
@@ -68,7 +84,24 @@ def reanchor(plan: Plan, items: Sequence[Item]) -> Plan | None:
         unreasoned=tuple(editable[index] for index in plan.unreasoned if index in editable),
         host=layout.host,
         digest=_remap(plan.digest, moved),
+        summary="",  # it may tell of a result that has been cleared, and nothing proves whose that was
     )
+
+
+def _is_housekeeping(items: Sequence[Item], unknown: set[int], layout: Layout) -> bool:
+    """Are these items only cleared results, and messages that every plan keeps?"""
+    task = layout.head - 1
+    return all(
+        (index < layout.head and index != task and items[index].role is not Role.TOOL)
+        or index in layout.requests
+        or (is_output(items, index) and _is_placeholder(items[index]))
+        for index in unknown
+    )
+
+
+def _is_placeholder(item: Item) -> bool:
+    text = item.text.strip()
+    return not item.attachments and len(text) <= PLACEHOLDER_CHARS and _PLACEHOLDER.match(text) is not None
 
 
 def _new_reach(old: list[bytes], new: list[bytes]) -> int | None:
