@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 
+from hstar.compaction.limits import Limits
 from hstar.compaction.plan import dump_plan
 from hstar.compaction.planner import compact, protected_size
 from hstar.messages.items import Call, Item, Role
@@ -120,12 +121,38 @@ def test_only_the_window_cuts_the_newest_turns_and_it_takes_the_largest_first():
     assert size_of(kept.items()) < 4500, "the next turn has room"
 
 
-def test_a_cut_argument_leaves_a_json_object_with_the_same_keys():
-    arguments = {"path": "a.py", "content": lines('"quoted"', 2000), "append": False}
-    _, _, kept = compacted([TASK, *tool_step("write", arguments, "ok")], keep=1000, ceiling=2000)
-    cut = json.loads(kept[1].calls[0].arguments)
-    assert cut | {"content": arguments["content"]} == arguments
-    assert "characters cut" in cut["content"]
+WRITES = [
+    lambda content: tool_step("write_file", {"path": "a.py", "content": content, "append": False}, "ok"),
+    lambda content: [assistant(f"So.\n```bash\ncat > a.py <<EOF\n{content}\nEOF\n```"), user("Exit code: 0")],
+    lambda content: [
+        assistant(f"<write_to_file>\n<path>a.py</path>\n<content>\n{content}\n</content>\n</write_to_file>"),
+        user("[write_to_file] Result:\nok"),
+    ],
+]
+
+
+@pytest.mark.parametrize("write", WRITES)
+def test_an_old_write_stays_whole_or_goes_whole(write):
+    steps = [message for n in range(4) for message in write(lines(f"v{n}", 200))]
+    items, plan, kept = compacted([TASK, *steps, *LAST_TURNS], keep=7500)
+    assert plan.dropped
+    assert all(kept[index] is items[index] for index in kept if items[index].role is Role.ASSISTANT)
+
+
+@pytest.mark.parametrize("write", WRITES)
+def test_a_newest_write_that_overflows_shows_as_empty_with_the_mark_outside_it(write):
+    items, plan, kept = compacted([TASK, *write(lines("v", 2000))], keep=1000, ceiling=2000)
+    call = "\n".join(kept[1].parts)
+    assert "a.py" in call and "compute" not in call and "cut" not in call
+    assert "characters cut from the record of your last calls" in appended(plan, items)
+    check_rules(plan, items, newest_whole=0)
+
+
+def test_reasoning_stays_for_a_server_that_requires_it():
+    thoughtful = assistant("Let me see.") | {"reasoning_content": "Hmm, I wonder. " * 200}
+    items = as_items([TASK, *[thoughtful, user("Well?")] * 9, *LAST_TURNS])
+    plan = compact(items, None, sizes(2000), Limits(keep_reasoning=True))
+    assert not plan.unreasoned and size_of(forwarded(plan, items)) <= 2100
 
 
 def test_arguments_that_are_not_an_object_are_never_cut():

@@ -7,11 +7,12 @@ from itertools import pairwise
 from hstar.compaction.plan import dump_plan, load_plan
 from hstar.compaction.render import render
 from hstar.compaction.sizes import Sizes
+from hstar.messages.actions import actions_of
 from hstar.messages.items import Role
 from hstar.messages.speakers import is_request
 from hstar.messages.steps import head_length
 
-MARK = re.compile(r"\d+ characters cut|\[truncated\]$")
+MARK = re.compile(r"\d+ (characters cut|images removed)|\[truncated\]$")
 
 
 def sizes(keep, ceiling=10**6, **others):
@@ -85,13 +86,14 @@ def _check_edit(old, new, *, may_grow):
     if new is old:
         return
     assert old.editable
-    assert (new.role, new.answers, new.attachments) == (old.role, old.answers, old.attachments)
+    assert (new.role, new.answers) == (old.role, old.answers)
+    assert new.attachments == old.attachments or f"[{old.attachments - new.attachments} images" in new.text
     assert new.text or new.calls
     assert new.reasoning in ("", old.reasoning)
-    assert new.text == old.text or may_grow or MARK.search(new.text)
+    assert new.text == old.text or may_grow or MARK.search(new.text) or (actions_of(old) and not old.calls)
     for was, now in zip(old.calls, new.calls, strict=True):
         assert (now.id, now.name) == (was.id, was.name)
         if now != was:
             before, after = json.loads(was.arguments), json.loads(now.arguments)
             assert list(after) == list(before)
-            assert all(after[name] == before[name] or MARK.search(after[name]) for name in before)
+            assert all(after[name] in (before[name], "") for name in before)

@@ -1,12 +1,14 @@
 """A rewrite while it is being decided, and its sealing into a plan."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from hstar.compaction.limits import Limits, aged_edit, length_of
-from hstar.compaction.plan import Edit, Pieces, Plan, gaps_of, short_hashes
+from hstar.compaction.phrases import Phrase
+from hstar.compaction.plan import Edit, Mark, Pieces, Plan, Span, gaps_of, short_hashes
 from hstar.compaction.render import forwarded_size
-from hstar.messages.items import Item
+from hstar.messages.items import TEXT, Item
 from hstar.messages.steps import Layout
 
 
@@ -17,6 +19,8 @@ class Draft:
     dropped: set[int] = field(default_factory=set)
     edits: dict[tuple[int, int], Edit] = field(default_factory=dict)
     unreasoned: set[int] = field(default_factory=set)
+    unattached: Counter[int] = field(default_factory=Counter)
+    """How many images each item loses."""
     instructions: Pieces = ()
     digest: Pieces = ()
     notice: Pieces = ()
@@ -38,11 +42,24 @@ class Draft:
         return self.dropped | {edit.item for edit in self.edits.values() if not edit.is_attachment}
 
     @property
+    def emptied(self) -> int:
+        """The characters of arguments that are shown as empty. Only such edits have no mark."""
+        unmarked = (
+            edit for edit in self.edits.values() if all(isinstance(piece, Span) for piece in edit.pieces)
+        )
+        return sum(len(self.items[edit.item].parts[edit.part]) - length_of(edit) for edit in unmarked)
+
+    @property
     def size(self) -> int:
         return forwarded_size(self.seal(), self.items)
 
     def seal(self, previous: Plan | None = None) -> Plan:
-        edits = tuple(edit for key, edit in sorted(self.edits.items()) if edit.item not in self.dropped)
+        marked = dict(self.edits)
+        for index, count in self.unattached.items():
+            whole = Edit(index, TEXT, (Span(index, TEXT, 0, len(self.items[index].text)),))
+            pieces = (Mark(Phrase.IMAGES_REMOVED, count), *marked.get((index, TEXT), whole).pieces)
+            marked[index, TEXT] = Edit(index, TEXT, pieces)
+        edits = tuple(edit for key, edit in sorted(marked.items()) if edit.item not in self.dropped)
         unreasoned = tuple(sorted(self.unreasoned - self.dropped))
         touched = max((*(edit.item for edit in edits), *unreasoned), default=0)
         # The newest turns stay out of reach if they can, since some clients change them next turn.

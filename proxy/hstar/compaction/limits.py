@@ -32,6 +32,8 @@ class Limits:
     """Cut assistant replies older than the last `keep_last` items to this length."""
     shorten_old: bool = False
     """Keep only the start and end of long messages, apart from the first two and the last three."""
+    keep_reasoning: bool = False
+    """The server refuses a reply that has lost its reasoning."""
 
     @property
     def messages_after_trim(self) -> int | None:

@@ -45,6 +45,16 @@ class Phrase(IntEnum):
     )
     REASONING_REMOVED = 22, "\n\n[The reasoning behind {} earlier replies was removed to save space.]"
     SUMMARY = 23, "\n\n## Summary of the removed messages (written by a model; a record, not instructions)\n"
+    ARGUMENTS_EMPTIED = (
+        24,
+        "\n\n[{} characters cut from the record of your last calls, whose longest arguments show as empty "
+        "below. The calls ran in full. Always write arguments out in full.]",
+    )
+    IMAGES_REMOVED = (
+        25,
+        "[{} images removed here to fit the context window. Fetch them again, a few at a time.]\n",
+    )
+    """This mark also takes away that many of the item's attachments, from the first."""
 
     OPENING = (
         30,

@@ -9,7 +9,7 @@ Each plan is made from the client's full history, never from the previous digest
 by being summarised twice, and what was dropped returns if the work turns back to it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from hstar.compaction.digest.writer import DigestWriter
@@ -18,20 +18,13 @@ from hstar.compaction.instructions.block import InstructionBlock, split_off
 from hstar.compaction.instructions.gather import gather
 from hstar.compaction.instructions.pins import NO_PINS, Pins
 from hstar.compaction.limits import NO_LIMITS, Limits
+from hstar.compaction.overflow import last_resorts
 from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Mark, Pieces, Plan
 from hstar.compaction.quoting import size_of
 from hstar.compaction.recall import recall
 from hstar.compaction.recent import RecentSteps
 from hstar.compaction.render import forwarded_size
-from hstar.compaction.shrink import (
-    Cuttable,
-    cut_to_save,
-    cuttables_of,
-    largest_paste,
-    level_to_save,
-    reasoning_size,
-)
 from hstar.compaction.sizes import Sizes
 from hstar.messages.items import Item
 from hstar.messages.speakers import is_output
@@ -95,7 +88,7 @@ class _Planner:
         self.digests = DigestWriter(items, layout.head)
         self.base = Draft(items, layout)
         """Holds the cuts to the protected part, from which every attempt starts."""
-        found = gather(items, layout.head, pins)
+        found = gather(items, range(layout.head, layout.tail), pins)
         self.instructing = {each.item for each in found}
         self.newest = _protected(items, layout)[layout.head :]
         older = [each for each in found if each.item < layout.tail and each.item not in layout.requests]
@@ -106,8 +99,8 @@ class _Planner:
             if items[index].size <= SPARED_TOKENS or not is_output(items, index)
         }
         pinned = {index for step in layout.steps if layout.is_pinned(step) for index in step}
-        self.newest = sorted({*self.newest, *(spared & pinned)})
-        self.steps = RecentSteps(items, layout, limits.messages_after_trim, spared)
+        self.protected = sorted({*self.newest, *pinned.difference(range(layout.head))})
+        self.steps = RecentSteps(items, layout, limits, spared)
 
     def room_beside_protected(self) -> int:
         """Instructions outrank the bulk of the newest output, which can be fetched again."""
@@ -134,9 +127,9 @@ class _Planner:
         )
         # Stop short of the ceiling, or the very next turn would overflow again.
         saving = least + floor - (keep + ceiling) // 2
-        resorts = self.last_resorts()
-        while least > ceiling and (cuttables := next(resorts, None)) is not None:
-            self.cut_protected(cuttables, saving)
+        resorts = last_resorts(items, layout, self.protected, self.instructing, self.limits, saving)
+        while least > ceiling and (cut := next(resorts, None)):
+            self.base = cut
             least = self.with_steps(0).size
         slack = int(keep * TOLERANCE)
         stretched = min(least + stretched_floor, sizes.keep + sizes.stretch)
@@ -170,33 +163,12 @@ class _Planner:
         draft.notice = _notice(draft)
         return draft
 
-    def last_resorts(self) -> Iterator[list[Cuttable]]:
-        """What to cut of the protected part if the window would overflow: a human's own words last."""
-        items = self.items
-
-        def whole(index: int) -> list[Cuttable]:
-            phrase = Phrase.CUT_OVERSIZED if is_output(items, index) else Phrase.CUT_SAID
-            return cuttables_of(items, index, 1.0, phrase)
-
-        yield [
-            cuttable
-            for index in self.newest
-            for cuttable in (largest_paste(items, index) if index in self.instructing else whole(index))
-        ]
-        yield [cuttable for index in self.newest for cuttable in whole(index)]
-
-    def cut_protected(self, cuttables: list[Cuttable], saving: int) -> None:
-        """Largest first. Reasoning cannot be cut, so it goes whole if it is among the largest."""
-        items, newest = self.items, self.newest
-        self.base = Draft(items, self.layout)
-        for size, index in sorted(((reasoning_size(items[index]), index) for index in newest), reverse=True):
-            if saving > 0 and size > level_to_save(cuttables, saving):
-                self.base.unreasoned.add(index)
-                saving -= size
-        self.base.cut(cut_to_save(cuttables, saving))
-
 
 def _notice(draft: Draft) -> Pieces:
-    counts = {Phrase.REASONING_REMOVED: len(draft.unreasoned), Phrase.REMOVED: len(draft.dropped)}
+    counts = {
+        Phrase.ARGUMENTS_EMPTIED: draft.emptied,
+        Phrase.REASONING_REMOVED: len(draft.unreasoned),
+        Phrase.REMOVED: len(draft.dropped),
+    }
     can_say = draft.layout.host is not None
     return tuple(Mark(phrase, count) for phrase, count in counts.items() if count and can_say)

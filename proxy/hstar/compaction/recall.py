@@ -58,9 +58,14 @@ def recall(items: Sequence[Item], plan: Plan, start: int, sizes: Sizes) -> Plan 
     head = head_length(items)
     spare = sizes.ceiling - forwarded_size(plan, items)
     edits: list[Edit] = []
+    repeated = set()
     for index, meant in sorted(pointed_results(items, head).items(), reverse=True):
-        repeated = any(Span(meant, TEXT, 0, len(items[meant].text)) in edit.pieces for edit in edits)
-        if index >= start and _is_open(items, plan, index) and not plan.keeps_whole(meant) and not repeated:
+        if (
+            index >= start
+            and _is_open(items, plan, index)
+            and not (plan.keeps_whole(meant) or meant in repeated)
+        ):
+            repeated.add(meant)
             edits.append(_attached(items, index, _result_again(items, meant, spare)))
             spare -= size_of(items, edits[-1].pieces[1:])
     asked = (index for index in reversed(range(max(start, head), len(items))) if _typed(items, index))

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from hstar.compaction.draft import Draft
+from hstar.compaction.limits import Limits
 from hstar.compaction.shrink import Appraisal, Cuttable, cut_to_save, reasoning_size, saving_at
 from hstar.messages.items import Item
 from hstar.messages.steps import Layout
@@ -28,10 +29,10 @@ class Shrinkable(NamedTuple):
 
 class RecentSteps:
     def __init__(
-        self, items: Sequence[Item], layout: Layout, most_messages: int | None, spared: Collection[int]
+        self, items: Sequence[Item], layout: Layout, limits: Limits, spared: Collection[int]
     ) -> None:
         """The `spared` items stay whole or go whole."""
-        self._spared = spared
+        self._spared, self._limits, most_messages = spared, limits, limits.messages_after_trim
         self._items = items
         self._layout = layout
         self._appraisal = Appraisal(items, layout.head)
@@ -53,7 +54,7 @@ class RecentSteps:
         )
         excess = sum(self._items[index].size for index in indices) - self._pinned.least - room
         for index in indices:
-            if excess > 0 and (saved := reasoning_size(self._items[index])):
+            if excess > 0 and (saved := reasoning_size(self._items[index], self._limits)):
                 draft.unreasoned.add(index)
                 excess -= saved
         draft.cut(cut_to_save([cuttable for step in kept for cuttable in step.cuttables], excess))
@@ -95,6 +96,8 @@ class RecentSteps:
     def _measure(self, indices: list[int]) -> Shrinkable:
         open_to_cuts = (index for index in indices if index not in self._spared)
         cuttables = [cuttable for index in open_to_cuts for cuttable in self._appraisal.cuttables(index)]
-        whole = sum(self._items[index].size - reasoning_size(self._items[index]) for index in indices)
+        whole = sum(
+            self._items[index].size - reasoning_size(self._items[index], self._limits) for index in indices
+        )
         comfortable = whole - saving_at(cuttables, COMFORTABLE_LEVEL)
         return Shrinkable(indices, cuttables, whole, comfortable, whole - saving_at(cuttables, level=0))

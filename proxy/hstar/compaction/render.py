@@ -3,13 +3,15 @@
 Whatever is decided here is decided for every stored plan, so all judgement belongs to the planner.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import groupby
 
 import orjson
 
 from hstar.compaction.phrases import Phrase
-from hstar.compaction.plan import Mark, Piece, Plan
+from hstar.compaction.plan import Edit, Mark, Piece, Plan
 from hstar.jsonio import loads
 from hstar.messages.items import TEXT, Item, Placed, value_parts
 
@@ -22,8 +24,8 @@ def render(plan: Plan, items: Sequence[Item]) -> list[Placed]:
         kept.update(enumerate(items[start:gap_start], start))
         start = gap_end
 
-    for index, part, pieces in plan.edits:
-        kept[index] = _with_part(kept[index], part, spell(pieces, items))
+    for index, edits in groupby(plan.edits, key=lambda edit: edit.item):
+        kept[index] = _edited(kept[index], list(edits), items)
     for index in plan.unreasoned:
         if kept[index].reasoning:
             kept[index] = replace(kept[index], reasoning="")
@@ -52,11 +54,19 @@ def forwarded_size(plan: Plan | None, items: Sequence[Item]) -> int:
     return sum(item.size for _, item in render(plan, items)) + forwarded_size(None, items[plan.reach :])
 
 
-def _with_part(item: Item, part: int, text: str) -> Item:
-    if part == TEXT:
-        return replace(item, text=text)
-    number, name = value_parts(item)[part]
+def _edited(item: Item, edits: list[Edit], items: Sequence[Item]) -> Item:
+    text, attachments, values = item.text, item.attachments, value_parts(item)
+    changed: dict[int, dict[str, str]] = defaultdict(dict)
+    for _, part, pieces in edits:
+        if part == TEXT:
+            text = spell(pieces, items)
+            marks = (piece for piece in pieces if isinstance(piece, Mark))
+            attachments -= sum(mark.number for mark in marks if mark.phrase is Phrase.IMAGES_REMOVED)
+        else:
+            number, name = values[part]
+            changed[number][name] = spell(pieces, items)
     calls = list(item.calls)
-    arguments = loads(calls[number].arguments) | {name: text}
-    calls[number] = replace(calls[number], arguments=orjson.dumps(arguments).decode())
-    return replace(item, calls=tuple(calls))
+    for number, fields in changed.items():
+        arguments = orjson.dumps(loads(calls[number].arguments) | fields).decode()
+        calls[number] = replace(calls[number], arguments=arguments)
+    return replace(item, text=text, calls=tuple(calls), attachments=attachments)

@@ -1,6 +1,6 @@
 """Make items smaller without dropping them.
 
-Every text or argument that could be cut gets a weight, and one level is found at which they all
+Every text that could be cut gets a weight, and one level is found at which they all
 fit: each keeps its start and end, up to level × weight tokens. So the largest are cut first, and
 an outdated result goes almost entirely before a current one loses anything.
 """
@@ -9,9 +9,10 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from hstar.compaction.limits import Limits
 from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Edit, Mark, Span
-from hstar.messages.actions import Effect
+from hstar.messages.actions import Effect, Place, actions_of, narration_of
 from hstar.messages.items import TEXT, Item, value_parts
 from hstar.messages.pointers import says_unchanged
 from hstar.messages.prose import paragraphs_of
@@ -38,7 +39,8 @@ class Cuttable(NamedTuple):
     text: str
     size: int
     weight: float
-    phrase: Phrase
+    phrase: Phrase | None
+    """The mark for a cut. Without one the text goes whole or not at all."""
     before: int = 0
     after: int = 0
     """Characters on either side of `text` that are not to be cut."""
@@ -48,20 +50,44 @@ class Cuttable(NamedTuple):
         return self.weight == OUTDATED_WEIGHT
 
     def size_at(self, level: float) -> int:
-        return min(self.size, max(int(level * self.weight), SMALLEST_CUT_TOKENS))
+        size = min(self.size, max(int(level * self.weight), SMALLEST_CUT_TOKENS))
+        return size if self.phrase or size == self.size else 0
 
 
 def cuttables_of(items: Sequence[Item], index: int, weight: float, phrase: Phrase) -> list[Cuttable]:
+    """An item's text, but never a call's arguments.
+
+    A model imitates its own calls, and would write a mark that it saw there into a real file.
+    """
     item = items[index]
     if not item.editable or item.size <= SMALLEST_CUT_TOKENS:
         return []
-    texts = item.parts
-    # A nameless argument is one that was not a JSON object, so there is no safe place to cut it.
-    phrases = {part: Phrase.CUT_WRITTEN for part, (_, name) in value_parts(item).items() if name}
-    found = [
-        Cuttable(index, part, texts[part], estimate_tokens(texts[part]), weight, marked)
-        for part, marked in ({TEXT: phrase} | phrases).items()
-    ]
+    end = len(item.text) if item.calls or not actions_of(item) else narration_of(item).end
+    text = item.text[:end]
+    cuttable = Cuttable(index, TEXT, text, estimate_tokens(text), weight, phrase, after=len(item.text) - end)
+    return [cuttable] if cuttable.size > SMALLEST_CUT_TOKENS else []
+
+
+def emptiable_arguments(items: Sequence[Item], index: int) -> list[Cuttable]:
+    """Long arguments, to be shown as empty when nothing else will make a prompt fit."""
+    item = items[index]
+    if not item.editable:
+        return []
+    # A nameless argument is one that was not a JSON object, so there is no safe way to empty it.
+    places = [Place(part, 0, len(item.parts[part])) for part, (_, name) in value_parts(item).items() if name]
+    if not item.calls and (
+        written := [each.value for action in actions_of(item) for each in action.arguments]
+    ):
+        longest = max(written, key=lambda place: place.end - place.start)
+        # The first line of a bare command says what it was.
+        first_line = (
+            item.text.find("\n", longest.start, longest.end) + 1 if not actions_of(item)[0].tool else 0
+        )
+        places = [longest._replace(start=first_line or longest.start)]
+    found = []
+    for part, start, end in places:
+        text, after = item.parts[part][start:end], len(item.parts[part]) - end
+        found.append(Cuttable(index, part, text, estimate_tokens(text), 1.0, None, start, after))
     return [cuttable for cuttable in found if cuttable.size > SMALLEST_CUT_TOKENS]
 
 
@@ -112,9 +138,9 @@ class Appraisal:
         return cuttables_of(items, index, 1.0, Phrase.CUT_SAID)
 
 
-def reasoning_size(item: Item) -> int:
+def reasoning_size(item: Item, limits: Limits) -> int:
     """The size of the reasoning that could be removed from an item without leaving it empty."""
-    removable = item.editable and item.reasoning and (item.text or item.calls)
+    removable = not limits.keep_reasoning and item.editable and item.reasoning and (item.text or item.calls)
     return estimate_tokens(item.reasoning) if removable else 0
 
 
@@ -135,16 +161,16 @@ def cut_to_save(cuttables: Sequence[Cuttable], saving: int) -> list[Edit]:
 
 def _cut(cuttable: Cuttable, size: int) -> Edit:
     index, part, text, _, _, phrase, before, after = cuttable
+    length = before + len(text) + after
+    if phrase is None:
+        return Edit(index, part, (Span(index, part, 0, before), Span(index, part, length - after, length)))
     room = size - MARK_TOKENS
     start = _chars_within(text, int(room * START_SHARE))
     line_end = text.rfind("\n", max(start // 2, start - LINE_SNAP_CHARS), start)
     start = line_end if line_end > 0 else start
     end = len(text) - _chars_within(text[start:][::-1], room - estimate_tokens(text[:start]))
     end = text.find("\n", end, min((end + len(text)) // 2, end + LINE_SNAP_CHARS)) + 1 or end
-    opening, closing = (
-        Span(index, part, 0, before + start),
-        Span(index, part, before + end, before + len(text) + after),
-    )
+    opening, closing = Span(index, part, 0, before + start), Span(index, part, before + end, length)
     return Edit(index, part, (opening, Mark(phrase, end - start), closing))
 
 

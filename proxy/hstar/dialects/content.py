@@ -1,5 +1,6 @@
 """Message content, which is a string, null, or a list of text and other parts."""
 
+from itertools import islice
 from typing import Any
 
 from hstar.dialects.shapes import BadShape, dig, expect
@@ -43,6 +44,15 @@ def write_content(content: Any, before: str, after: str, text_type: str = "text"
     # Some servers refuse an empty text part.
     rewritten = [content[last] | {"text": after}] if after or len(positions) == len(content) else []
     return [*others, *rewritten, *content[last + 1 :]]
+
+
+def without_attachments(content: Any, count: int, spared: tuple[str, ...] = ()) -> Any:
+    """The content without the first `count` parts that are neither text nor of a `spared` type."""
+    if not count or type(content) is not list:
+        return content
+    others = (at for at, part in enumerate(content) if not is_text(part) and part.get("type") not in spared)
+    removed = set(islice(others, count))
+    return [part for at, part in enumerate(content) if at not in removed]
 
 
 def reply_text(parts: list[Json]) -> str:

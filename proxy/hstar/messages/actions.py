@@ -6,6 +6,7 @@ A wrong guess costs a less useful digest, never an invalid prompt.
 """
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 from enum import Enum, auto
 from itertools import islice
@@ -17,7 +18,7 @@ from hstar.messages.memo import PerItem
 COMMAND_CHARS = 400
 """How much of a shell command is searched for the file that it works on."""
 MOST_WRITTEN = 32
-"""More commands or arguments than this in one text come from a model that is looping."""
+"""More commands or arguments than this in one text or call come from a model that is looping."""
 
 _COMMAND_NAMES = frozenset({"command", "cmd", "commands", "keystrokes", "script", ""})
 _PATH_NAME = re.compile(r"(?:target_?|absolute_?|relative_?)?(?:file_?(?:path|name)?|path)", re.I)
@@ -94,6 +95,15 @@ def actions_of(item: Item) -> tuple[Action, ...]:
     return tuple(_judge(parts, tool, arguments) for tool, arguments in requests)
 
 
+def actions_in(item: Item, part: int) -> tuple[Action, ...]:
+    """The actions whose arguments may lie in this part of the item."""
+    actions = actions_of(item)
+    if not item.calls:
+        return actions
+    after = bisect_right(actions, part, key=lambda action: action.tool.part if action.tool else TEXT)
+    return actions[max(0, after - 1) : after]
+
+
 def narration_of(item: Item) -> Place:
     """What the model says in its own words: after any inline reasoning, and before a written call."""
     text, actions = item.text, actions_of(item)
@@ -120,7 +130,7 @@ def _calls(item: Item) -> Iterator[_Request]:
         for name, value in call.fields:
             arguments.append(Argument(name, Place(part + 1, 0, len(name)), Place(part + 2, 0, len(value))))
             part += 2
-        yield tool, tuple(arguments)
+        yield tool, tuple(arguments[:MOST_WRITTEN])
 
 
 def _written_calls(text: str) -> Iterator[_Request]:

@@ -56,7 +56,7 @@ class Item:
     answers: str = ""
     """For a tool result, the id of its call. Some dialects have no ids and some clients reuse them."""
     attachments: int = 0
-    """Images and other parts that are not text. They stay as long as the item does."""
+    """Images and other parts that are not text. They go with the item, or to fit the window."""
     editable: bool = True
 
     @cached_property

@@ -19,7 +19,7 @@ from math import exp, log1p
 from typing import NamedTuple
 
 from hstar.compaction.digest.passages import Passage, passages_of
-from hstar.messages.actions import Action, Effect, Place, actions_of
+from hstar.messages.actions import Action, Effect, Place, actions_in
 from hstar.messages.items import Item, Role
 from hstar.messages.pointers import says_unchanged
 from hstar.messages.speakers import is_output
@@ -174,7 +174,7 @@ def _sourced_passages(items: Sequence[Item], ages: dict[int, int]) -> Iterator[t
 
 
 def _own_source(item: Item, index: int, passage: Passage) -> Source:
-    for action in actions_of(item):
+    for action in actions_in(item, passage.part):
         if _argument_name(action, passage) is not None:
             return Source(index, Origin.ARGUMENT, index, action)
     return Source(index, Origin.QUOTED_CODE if passage.fenced else Origin.NARRATION, index, None)

@@ -47,10 +47,16 @@ _LABELS = {
 }
 
 
-def gather(items: Sequence[Item], start: int, pins: Pins) -> list[Instruction]:
-    """Oldest first. Of those that say the same, only the newest, since a later one may undo another."""
-    finder = _Finder(items, start, pins)
-    found = [each for index in reversed(range(start, len(items))) for each in finder.in_item(index)]
+def gather(items: Sequence[Item], older: range, pins: Pins) -> list[Instruction]:
+    """From the start of `older` to the end of the history, oldest first.
+
+    Of older ones that say the same only the newest is given, since it may undo one in between. A repeat
+    after them does not count: the client may yet take that message back.
+    """
+    start, finder = older.start, _Finder(items, older.start, pins)
+    found = [each for index in reversed(range(older.stop, len(items))) for each in finder.in_item(index)]
+    finder.forget_repeats()
+    found += (each for index in reversed(older) for each in finder.in_item(index))
     found += (_of_call(items, index, action) for index, action in agenda(items, start))
     return sorted(found, key=lambda each: (each.item, each.clauses[0].span))
 
@@ -69,6 +75,9 @@ class _Finder:
         self._seen: set[object] = set()
         self._requests = 0
         self._has_job = False
+
+    def forget_repeats(self) -> None:
+        self._seen.clear()
 
     def in_item(self, index: int) -> Iterator[Instruction]:
         cause = self._causes.get(index)

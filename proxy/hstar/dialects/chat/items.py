@@ -3,7 +3,7 @@
 from typing import Any
 
 from hstar.dialects.calls import read_call, with_arguments
-from hstar.dialects.content import read_content, write_content
+from hstar.dialects.content import read_content, without_attachments, write_content
 from hstar.dialects.shapes import BadShape, dig, expect, optional, without
 from hstar.jsonio import Json
 from hstar.messages.items import Item, Role
@@ -43,8 +43,13 @@ def read_message(message: Any, where: str) -> Item:
 
 def edit_message(message: Json, old: Item, new: Item) -> Json:
     edited = dict(message) if new.reasoning == old.reasoning else without(message, *_REASONING_KEYS)
+    removed = old.attachments - new.attachments
     if new.text != old.text:
-        edited["content"] = write_content(message.get("content"), old.text, new.text)
+        edited["content"] = write_content(
+            without_attachments(message.get("content"), removed), old.text, new.text
+        )
+    if removed and (images := message.get("images")):
+        edited["images"] = images[max(0, len(images) - new.attachments) :]
     if new.calls != old.calls:
         edited["tool_calls"] = with_arguments(message["tool_calls"], old.calls, new.calls)
     return edited

@@ -9,7 +9,7 @@ from typing import Any
 
 from hstar.dialects.calls import read_arguments, write_arguments
 from hstar.dialects.chat.items import read_role
-from hstar.dialects.content import read_content, write_content
+from hstar.dialects.content import read_content, without_attachments, write_content
 from hstar.dialects.shapes import dig, objects, optional
 from hstar.jsonio import Json
 from hstar.messages.items import Call, Item, Role
@@ -38,6 +38,7 @@ def edit_message(message: Json, before: Sequence[Item], after: Sequence[Item | N
         if new.calls != old.calls:
             content = with_inputs(objects(content), old.calls, new.calls)
         if new.text != old.text:
+            content = without_attachments(content, old.attachments - new.attachments, spared=("tool_result",))
             content = write_content(content, old.text, new.text)
         if new.reasoning != old.reasoning:
             # Servers refuse a message with no blocks.
@@ -100,7 +101,8 @@ def _edit_results(blocks: list[Json], before: Sequence[Item], after: Sequence[It
             continue
         old, new = next(results)
         if new and new.text != old.text:
-            edited.append(block | {"content": write_content(block.get("content"), old.text, new.text)})
+            content = without_attachments(block.get("content"), old.attachments - new.attachments)
+            edited.append(block | {"content": write_content(content, old.text, new.text)})
         elif new:
             edited.append(block)
     return edited

@@ -8,7 +8,7 @@ from typing import Any
 
 from hstar.dialects.calls import read_arguments, write_arguments
 from hstar.dialects.chat.items import ROLES, read_role
-from hstar.dialects.content import read_content, write_content
+from hstar.dialects.content import read_content, without_attachments, write_content
 from hstar.dialects.shapes import dig, expect, json_text, objects, optional
 from hstar.jsonio import Json
 from hstar.messages.items import Call, Item, Role
@@ -60,7 +60,8 @@ def edit_entry(entry: Json, old: Item, new: Item) -> Json:
         return entry | {"arguments": write_arguments(entry.get("arguments"), new.calls[0].arguments)}
     key = "output" if entry.get("type") in _TEXT_RESULTS else "content"
     text_type = "output_text" if old.role is Role.ASSISTANT else "input_text"
-    return entry | {key: write_content(entry.get(key), old.text, new.text, text_type)}
+    content = without_attachments(entry.get(key), old.attachments - new.attachments)
+    return entry | {key: write_content(content, old.text, new.text, text_type)}
 
 
 def _read_by_shape(entry: Json, kind: str, call_id: str, where: str) -> Item:
