@@ -11,6 +11,7 @@ from hstar.jsonio import loads
 from hstar.pipeline.exchange import Exchange
 from hstar.pipeline.turn import Caller, History, Turn
 from hstar.policy.budget import DEFAULT_LIMITS, Budget, count_turns
+from hstar.policy.named_models import models_in_body, models_in_url
 from hstar.settings import Settings, Tuning
 
 _TRUE = ("1", "true", "yes", "on")
@@ -32,6 +33,10 @@ def admit(
     if len(request.messages) > settings.max_request_messages and not bypass:
         message = f"The request has more than the limit of {settings.max_request_messages} messages."
         raise RequestError(413, "too_many_messages", message, {"param": dialect.messages_key})
+    if caller.has_model_rules:
+        _, others = models_in_body(dialect.route, raw)
+        for name in (*others, *models_in_url(dialect.route, exchange.query)):
+            caller.require(name)
     model = caller.model or request.model or settings.default_model or ""
     headers = caller.upstream_headers(exchange.headers)
     return Turn(caller, dialect, request, raw, exchange.query, headers, model, bypass, arrived)

@@ -36,8 +36,16 @@ class Caller:
     def allows(self, model: str) -> bool:
         return all(model in allowed for allowed in self.allow_lists if allowed)
 
+    @property
+    def has_model_rules(self) -> bool:
+        return bool(self.model) or any(self.allow_lists)
+
+    def may_use(self, model: str) -> bool:
+        """Whether it gets this model by asking for it. A fallback need only be allowed."""
+        return self.allows(model) and self.model in (None, "", model)
+
     def require(self, model: str) -> None:
-        if not self.allows(model):
+        if not self.may_use(model):
             message = f"The model {model[:200]!r} is not on the allow-list."
             raise RequestError(403, "model_not_allowed", message, {"param": "model"})
 

@@ -1,6 +1,7 @@
 """The ASGI application. Turns and relayed routes skip the framework, which costs more than they do."""
 
 from contextlib import suppress
+from posixpath import normpath
 
 from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse, Response
@@ -14,7 +15,7 @@ from hstar.errors import HangUp, RequestError
 from hstar.jsonio import loads
 from hstar.pipeline.admit import wants_bypass
 from hstar.pipeline.exchange import Exchange
-from hstar.web.listing import MODELS_ROUTE, list_models
+from hstar.web.listing import list_models, needs_own_listing
 from hstar.web.pages import HEALTH_CHECKS, is_own_route
 from hstar.web.services import Services
 
@@ -29,16 +30,17 @@ def create_app(services: Services) -> ASGIApp:
         if scope["type"] != "http" or scope["path"] in HEALTH_CHECKS:
             return await own(scope, receive, send)
         exchange, path = Exchange(scope, receive, send), scope["path"]
-        dialect = _dialect_of(path) if scope["method"] == "POST" else None
+        route = normpath("/" + path.strip("/"))  # as a server or a gateway before it may tidy it
+        dialect = _dialect_of(route) if scope["method"] == "POST" else None
         try:
             caller = scope["caller"] = services.access.caller(path, exchange.headers)
             if is_own_route(path):
                 return await own(scope, receive, send)
             body = await exchange.read_body(services.settings.max_body_bytes)
-            if (scope["method"], path) == ("GET", MODELS_ROUTE) and len(services.upstreams.servers) > 1:
-                return await list_models(services.settings, services.upstreams, exchange, caller)
+            if scope["method"] == "GET" and needs_own_listing(route, services.upstreams, caller):
+                return await list_models(services.settings, services.upstreams, exchange, caller, route)
             if dialect is None or (wants_bypass(exchange.headers) and not _is_readable(dialect, body)):
-                return await services.passthrough.serve(exchange, caller, body)
+                return await services.passthrough.serve(exchange, caller, route, body, dialect is not None)
             await services.pipeline.serve(exchange, caller, dialect, body)
         except RequestError as error:
             await exchange.fail(error, dialect or CHAT)
@@ -49,9 +51,8 @@ def create_app(services: Services) -> ASGIApp:
     return CORSMiddleware(app, origins, ["*"], ["*"], expose_headers=["*"]) if origins else app
 
 
-def _dialect_of(path: str) -> Dialect | None:
-    """A base URL given without its /v1, or with a slash too many, means the same route."""
-    route = "/" + path.strip("/")
+def _dialect_of(route: str) -> Dialect | None:
+    """A base URL given without its /v1 means the same route."""
     return DIALECTS.get(route) or DIALECTS.get(f"/v1{route}")
 
 

@@ -69,7 +69,7 @@ def own_routes(
         reports = [
             report
             for report in learner.reports(caller.tuning)
-            if report.identity.model in used or caller.allows(report.identity.model)
+            if report.identity.model in used or caller.may_use(report.identity.model)
         ]
         page = await asyncio.to_thread(render_status, reports, rows, await _notes(upstreams, store, caller))
         return HTMLResponse(page, headers=_PAGE_HEADERS)

@@ -1,16 +1,17 @@
 """Routes that hstar does not manage, relayed as they are."""
 
+import json
 import logging
 from contextlib import nullcontext
-
-import orjson
+from dataclasses import replace
 
 from hstar.background.idle import IdleWork
 from hstar.dialects.shapes import dig
-from hstar.errors import RequestError, UpstreamError
+from hstar.errors import UpstreamError
 from hstar.jsonio import loads
 from hstar.pipeline.exchange import Exchange
 from hstar.pipeline.turn import Caller
+from hstar.policy.named_models import models_in_body, models_in_url
 from hstar.settings import Settings
 from hstar.telemetry.metrics import Metrics
 from hstar.upstream.link import Link, chunks_of, relayed_headers
@@ -28,6 +29,9 @@ GENERATION_ROUTES = {
     "/invocations",
 }
 _ALSO_BUSY = {"/v1/embeddings", "/embeddings", "/embedding", "/api/embed", "/api/embeddings", "/v1/rerank"}
+_ONLY_DESCRIBE = {"/tokenize", "/detokenize", "/apply-template", "/api/show", "/v1/messages/count_tokens"}
+_UNPINNED = _ALSO_BUSY | _ONLY_DESCRIBE | {"/v1/audio/speech", "/v1/images/generations", "/v1/moderations"}
+"""These write no text, so a workspace's own model does not stand in for the one that they name."""
 
 
 class Passthrough:
@@ -35,23 +39,26 @@ class Passthrough:
         self._settings, self._upstreams, self._idle, self._metrics = settings, upstreams, idle, metrics
         self._announced: set[str] = set()
 
-    async def serve(self, exchange: Exchange, caller: Caller, body: bytes) -> None:
-        method, path = exchange.scope["method"], exchange.scope["path"]
-        generates = method == "POST" and path in GENERATION_ROUTES
-        model = _model_in(body)
-        if generates and caller.model and caller.model != model:
-            model, body = caller.model, _with_model(body, caller.model)
-        if model or generates:
-            caller.require(model)
-        if generates:
-            self._announce(path)
+    async def serve(self, exchange: Exchange, caller: Caller, route: str, body: bytes, is_turn: bool) -> None:
+        """`is_turn`: the route is a managed one, and the request a bypassed one that cannot be read."""
+        path, headers = exchange.scope["path"], caller.upstream_headers(exchange.headers)
+        unmanaged = exchange.scope["method"] == "POST" and route in GENERATION_ROUTES
+        generates = unmanaged or is_turn
+        if caller.has_model_rules:
+            model, body = _held_to_rules(exchange, caller, route, body, generates)
+            if body:  # or a server could read the same bytes as a form, and find another model in them
+                headers["content-type"] = "application/json"
+        else:
+            model = _model_in(body)
+        if unmanaged:
+            self._announce(route)
         server = await self._upstreams.server_for(model or caller.model or self._settings.default_model or "")
         uses_model = generates or path in _ALSO_BUSY
         with exchange.until_hangup():
             if uses_model:
                 await self._idle.make_way(server)
             with server.link.span() if uses_model else nullcontext():
-                await _relay(server.link, exchange, caller.upstream_headers(exchange.headers), body)
+                await _relay(server.link, exchange, headers, body)
 
     def _announce(self, path: str) -> None:
         self._metrics.unmanaged(path)
@@ -85,8 +92,18 @@ def _model_in(body: bytes) -> str:
         return ""
 
 
-def _with_model(body: bytes, model: str) -> bytes:
-    try:
-        return orjson.dumps(loads(body) | {"model": model})
-    except (ValueError, TypeError):
-        raise RequestError(400, "invalid_json", "The body must be a JSON object.") from None
+def _held_to_rules(
+    exchange: Exchange, caller: Caller, route: str, body: bytes, generates: bool
+) -> tuple[str, bytes]:
+    """The model, and the body to send. Any route that hstar does not know is taken to run a model."""
+    path = exchange.scope["path"]
+    model, others = models_in_body(route, body) if body or generates else ("", [])
+    if generates and caller.model and caller.model != model:
+        model, body = caller.model, json.dumps(json.loads(body) | {"model": caller.model}).encode()
+    names = [*filter(None, [model]), *others, *models_in_url(route, exchange.query)]
+    if body and not model and (generates or not names) and path not in _ONLY_DESCRIBE:
+        names.append("")  # the server would choose
+    rules = replace(caller, model=None) if path in _UNPINNED else caller
+    for name in names:
+        rules.require(name)
+    return model, body
