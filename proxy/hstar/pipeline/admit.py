@@ -48,7 +48,7 @@ def identify(memory: Memory, turn: Turn, headers: Mapping[str, str]) -> History 
         return None
     caller = turn.caller
     conversation, before = memory.recognise(
-        caller.workspace, turn.dialect, turn.request, caller.rules.first_sight, len(turn.raw)
+        caller.workspace, turn.dialect, turn.request, caller.rules.first_sight, len(turn.raw), turn.arrived
     )
     transcript, prefix_changed = conversation.transcript, None
     if before and len(transcript.items) > len(before.items):
