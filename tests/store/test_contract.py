@@ -120,3 +120,20 @@ def test_only_the_plans_in_use_outlive_their_lifetime(connect):
         store.find_plans([b"superseded", b"latest", b"absent"])
     store.expire()
     assert store.find_plans([b"superseded", b"latest"]) == {b"latest": [b"plan", b"plan"]}
+
+
+def test_after_a_long_silence_expiry_waits_until_the_clock_has_held_for_a_day(connect):
+    store, now = connect(ledger_days=30), time.time()
+    store.add_rows([row(time=now - days * SECONDS_PER_DAY, turn=days) for days in (400, 365, 0)])
+    store.expire()
+    assert [each.turn for each in store.rows()] == [365, 0]
+    store.add_rows([row(time=now - 2 * SECONDS_PER_DAY, turn=2)])
+    store.expire()
+    assert [each.turn for each in store.rows()] == [2, 0]
+
+
+def test_a_trusted_clock_expires_rows_however_long_the_silence(connect):
+    store = connect(ledger_days=30)
+    store.add_rows([row(time=time.time() - 365 * SECONDS_PER_DAY)])
+    store.expire(trust_clock=True)
+    assert list(store.rows()) == []

@@ -6,27 +6,25 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from cachetools import LRUCache
-
 from hstar.background.tasks import Tasks
 from hstar.learning.curves import fit_speeds
 from hstar.learning.evidence import Evidence, Identity, Observation, dump_evidence, load_evidence
 from hstar.learning.profile import Profile
 from hstar.learning.report import ProfileReport, report_on
+from hstar.learning.surplus import surplus
 from hstar.settings import Tuning
 from hstar.store.async_store import AsyncStore
 from hstar.store.base import Store
 
 log = logging.getLogger(__name__)
 
-MAX_PROFILES = 128
-
 
 class Learner:
     def __init__(self, store: AsyncStore, tasks: Tasks) -> None:
         self._store, self._tasks = store, tasks
-        self._profiles: LRUCache[Identity, Profile] = LRUCache(MAX_PROFILES)
+        self._profiles: dict[Identity, Profile] = {}
         self._fitting: set[Profile] = set()
+        self._has_surplus = False
 
     async def load(self) -> None:
         for data in (await self._store.read(lambda store: store.profiles()) or {}).values():
@@ -35,14 +33,18 @@ class Learner:
             except ValueError as error:
                 log.error("Leaving a stored profile alone: %s", error)
                 continue
-            profile = self._profiles[evidence.identity] = Profile(evidence)
-            profile.adopt(evidence.speeds())
+            self._profiles[evidence.identity] = Profile(evidence)
+        self._make_room()
+        for profile in self._profiles.values():
+            profile.adopt(profile.evidence.speeds())
 
     def profile(self, identity: Identity) -> Profile:
         """A profile is remembered only once it has been observed, since clients can name any model."""
         return self._profiles.get(identity) or Profile(Evidence(identity))
 
     def observe(self, identity: Identity, observation: Observation) -> None:
+        if identity not in self._profiles:
+            self._make_room()
         profile = self._profiles[identity] = self.profile(identity)
         profile.observe(observation)
         if profile.wants_fit and profile not in self._fitting:
@@ -58,6 +60,15 @@ class Learner:
             unsaved = list(profile.unsaved)
             if stored := await self._store.change(partial(_merge, profile.evidence.identity, unsaved)):
                 profile.merged(stored, len(unsaved))
+        if self._has_surplus:
+            self._has_surplus = False
+            if not await self._store.write(_prune):
+                self._has_surplus = True
+
+    def _make_room(self) -> None:
+        for identity in surplus(each.evidence for each in self._profiles.values()):
+            del self._profiles[identity]
+            self._has_surplus = True
 
     async def _fit(self, profile: Profile) -> None:
         evidence, was_known = profile.evidence, profile.speeds is not None
@@ -70,6 +81,16 @@ class Learner:
             log.info(
                 "Learned %r: prefill S0 %.0f tokens/s, K %.0f.", evidence.identity.model, line.s0, line.k
             )
+
+
+def _prune(store: Store) -> None:
+    """By what the store holds, since another replica may have seen much more of a profile than this one."""
+    readable = []
+    for data in store.profiles().values():
+        with suppress(ValueError):
+            readable.append(load_evidence(data))
+    for identity in surplus(readable):
+        store.delete_profile(identity.key)
 
 
 def _merge(identity: Identity, observations: Sequence[Observation], store: Store) -> Evidence | None:

@@ -9,7 +9,9 @@ from time import monotonic
 from hstar.background.learner import Learner
 from hstar.background.tasks import Tasks
 from hstar.store.async_store import AsyncStore
+from hstar.store.base import Store
 from hstar.store.ledger import Ledger
+from hstar.store.retention import PROBATION_SECONDS
 from hstar.telemetry.faults import contained
 from hstar.telemetry.metrics import Metrics
 
@@ -42,9 +44,13 @@ class Upkeep:
             self.store.close()
 
     async def _keep_up(self, stopping: asyncio.Event) -> None:
-        next_expiry = 0.0
+        next_expiry, trusted_from = 0.0, monotonic() + PROBATION_SECONDS
+
+        def expire(store: Store) -> None:
+            store.expire(trust_clock=monotonic() > trusted_from)
+
         while not stopping.is_set():
-            if monotonic() > next_expiry and await self.store.write(lambda store: store.expire()):
+            if monotonic() > next_expiry and await self.store.write(expire):
                 next_expiry = monotonic() + EXPIRE_SECONDS
             with suppress(TimeoutError):
                 await asyncio.wait_for(stopping.wait(), FLUSH_SECONDS)

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 import orjson
 
 from hstar.jsonio import Json, loads
+from hstar.possible import MOST_TOKENS, is_duration
 
 T = TypeVar("T")
 
@@ -76,12 +77,12 @@ def objects(value: Any, *path: str | int) -> list[Json]:
 
 def count(value: Any, *path: str) -> int | None:
     number = dig(value, int, *path)
-    return number if number is not None and number >= 0 else None
+    return number if number is not None and 0 <= number <= MOST_TOKENS else None
 
 
 def seconds(value: Any, *path: str, per_second: float) -> float | None:
     number = dig(value, float, *path) or dig(value, int, *path)
-    return number / per_second if number and number > 0 else None
+    return number / per_second if number and is_duration(number / per_second) else None
 
 
 def error_message(event: Json) -> str:

@@ -39,7 +39,7 @@ class DriftWatch:
             self._direction, self._count = direction, 0
             self._since, self._last, self._lasted = sample.at, sample.at, 0.0
         self._count += 1
-        self._lasted += min(sample.at - self._last, MAX_GAP_SECONDS)
+        self._lasted += min(max(0.0, sample.at - self._last), MAX_GAP_SECONDS)
         self._last = sample.at
         certain = direction and self._count >= MIN_SAMPLES and self._lasted >= MIN_SECONDS
         return self._since if certain else None

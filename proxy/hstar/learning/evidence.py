@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import astuple, dataclass, field
+from heapq import nlargest
 from itertools import pairwise
 from typing import Any
 
@@ -10,13 +11,24 @@ import orjson
 from hstar.learning.curves import Speeds, bucket_of, fit_speeds
 from hstar.learning.samples import Phase, Sample
 from hstar.learning.workload import WorkloadStats
+from hstar.possible import MOST_TOKENS
 
 BUCKET_SAMPLES = 32
+"""Enough for a steady median. Capped by depth, or the common shallow turns would crowd out the deep ones."""
 HALF_LIFE_SECONDS = 14 * 86_400
+"""Slow, as it only has to follow gradual change, such as a driver's updates. drift.py catches the sudden."""
 FORGOTTEN_AFTER_SECONDS = 5 * HALF_LIFE_SECONDS
+"""By then a sample has 3% of its weight, but would still count in full towards a median."""
+FRESH_SAMPLES = 32
+"""Age counts back from the oldest of this many, so a pause or a leap of the clock leaves enough to fit."""
+CLOCK_SKEW_SECONDS = 3600
+"""Replicas' clocks, and their delays in saving, differ by less. A longer step back is a clock being reset."""
 TYPICAL_SMOOTHING = 0.2
+"""The typical conversation follows about the last five reports, so no single one sets it."""
 CACHE_CHECKS = 12
+"""Half of these are needed for a verdict, so it is ready about when the curves are."""
 MIN_CACHE_HITS = 0.2
+"""A working cache misses often when agents evict each other, but one that is off never hits."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +66,8 @@ class Evidence:
     typical: WorkloadStats | None = None
     cache_hits: deque[bool] = field(default_factory=lambda: deque(maxlen=CACHE_CHECKS))
     buckets: dict[tuple[Phase, int], list[Sample]] = field(default_factory=dict)
+    newest: float = 0.0
+    """The time of the newest sample."""
 
     @property
     def cache_works(self) -> bool | None:
@@ -63,13 +77,15 @@ class Evidence:
         return sum(self.cache_hits) > MIN_CACHE_HITS * len(self.cache_hits)
 
     def add(self, observation: Observation) -> None:
+        if observation.samples and (now := observation.samples[0].at) < self.newest - CLOCK_SKEW_SECONDS:
+            self._set_back_to(now)
         if (since := observation.forget_before) is not None:
             self.buckets = {key: [s for s in held if s.at >= since] for key, held in self.buckets.items()}
         self.observations += bool(observation.samples)
         self.window = observation.window or self.window
         if observation.cache_hit is not None:
             self.cache_hits.append(observation.cache_hit)
-        if stats := observation.stats:
+        if (stats := observation.stats) and _is_possible(stats):
             self.typical = self.typical.toward(stats, TYPICAL_SMOOTHING) if self.typical else stats
         for sample in observation.samples:
             self.keep(sample)
@@ -77,11 +93,11 @@ class Evidence:
     def samples(self) -> list[Sample]:
         """All samples, the older ones faded."""
         held = [sample for bucket in self.buckets.values() for sample in bucket]
-        newest = max((sample.at for sample in held), default=0.0)
+        now = min(nlargest(FRESH_SAMPLES, (sample.at for sample in held)), default=0.0)
         return [
-            sample._replace(weight=sample.weight * 0.5 ** ((newest - sample.at) / HALF_LIFE_SECONDS))
+            sample._replace(weight=sample.weight * 0.5 ** (max(0.0, now - sample.at) / HALF_LIFE_SECONDS))
             for sample in held
-            if newest - sample.at < FORGOTTEN_AFTER_SECONDS
+            if now - sample.at < FORGOTTEN_AFTER_SECONDS
         ]
 
     def speeds(self) -> Speeds | None:
@@ -89,6 +105,9 @@ class Evidence:
 
     def keep(self, sample: Sample) -> None:
         """Thin a full bucket where it is densest in time, so that one slow minute cannot fill it."""
+        if not sample.is_possible:
+            return
+        self.newest = max(self.newest, sample.at)
         bucket = self.buckets.setdefault((sample.phase, bucket_of(sample.middle)), [])
         bucket.append(sample)
         if len(bucket) <= BUCKET_SAMPLES:
@@ -98,6 +117,17 @@ class Evidence:
             return
         gaps = [(new.at - old.at) * new.weight for old, new in pairwise(bucket)]
         del bucket[1 + gaps.index(min(gaps))]
+
+    def _set_back_to(self, now: float) -> None:
+        """Samples from the future would outweigh all that follow, and never be thinned."""
+        self.newest = now
+        for bucket in self.buckets.values():
+            bucket[:] = [sample._replace(at=min(sample.at, now)) for sample in bucket]
+
+
+def _is_possible(stats: WorkloadStats) -> bool:
+    """An infinity is stored as null."""
+    return all(value is not None and 0 <= value <= MOST_TOKENS for value in vars(stats).values())
 
 
 def dump_evidence(evidence: Evidence) -> bytes:
@@ -117,10 +147,12 @@ def load_evidence(data: bytes) -> Evidence:
     try:
         stored: dict[str, Any] = orjson.loads(data)
         typical = stored["typical"] and WorkloadStats(**stored["typical"])
+        typical = typical if typical and _is_possible(typical) else None
         evidence = Evidence(Identity(**stored["identity"]), stored["observations"], stored["window"], typical)
         evidence.cache_hits.extend(stored["cache_hits"])
         for fields in stored["samples"]:
-            evidence.keep(Sample(*fields))
+            if None not in fields:
+                evidence.keep(Sample(*fields))
     except (KeyError, TypeError) as error:
         raise ValueError(f"unreadable profile: {error!r}") from error
     return evidence

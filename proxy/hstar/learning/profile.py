@@ -15,8 +15,11 @@ from hstar.learning.samples import Phase
 from hstar.learning.workload import WorkloadStats
 
 MATURE_OBSERVATIONS = 256
+"""By then the buckets in use are full, so a refit would only trade one draw of the noise for another."""
 MUCH_DEEPER = 1.5
+"""A little more than a bucket's width: the sample is from a depth that the curves have only guessed at."""
 MAX_UNSAVED = 5000
+"""Bounds memory while the store is down. It is several times what the buckets would keep of them."""
 
 
 class Profile:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+from hstar.possible import MOST_TOKENS, is_duration
+
 CONTENDED_WEIGHT = 0.1
 """A request that shared the server was slowed by it, but a busy server may give no others."""
 SUM_ONLY_WEIGHT = 0.25
@@ -37,6 +39,13 @@ class Sample(NamedTuple):
         if not self.generated:
             return Phase.PREFILL
         return Phase.DECODE if self.start == self.depth else Phase.BOTH
+
+    @property
+    def is_possible(self) -> bool:
+        """One that is not could overflow the fit, however little it weighed."""
+        counts = (self.start, self.depth - self.start, self.generated, self.doubt)
+        did_work = self.depth > self.start or self.generated > 0
+        return did_work and all(0 <= each <= MOST_TOKENS for each in counts) and is_duration(self.seconds)
 
     @property
     def middle(self) -> float:
@@ -91,6 +100,10 @@ class Measurement:
 
 def samples_of(seen: Measurement) -> list[Sample]:
     """What a request says about speed, leaving out waits that are not a speed."""
+    return [sample for sample in _timed_work(seen) if sample.is_possible]
+
+
+def _timed_work(seen: Measurement) -> list[Sample]:
     depth, weight = seen.prompt_tokens, CONTENDED_WEIGHT if seen.shared else 1.0
     decoded = seen.output_tokens - 1  # the prefill yields the first token
     samples = []

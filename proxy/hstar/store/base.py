@@ -1,8 +1,10 @@
 """What a store holds. Its methods block, so the server calls them from a worker thread."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 
+from hstar.store.retention import PROBATION_SECONDS, believed_time
 from hstar.store.rows import LedgerRow
 
 
@@ -48,9 +50,17 @@ class Store(ABC):
     def latest_rows(self, limit: int) -> list[LedgerRow]:
         """The newest ledger rows, oldest first."""
 
-    @abstractmethod
-    def expire(self) -> None:
+    def expire(self, trust_clock: bool = False) -> None:
         """Remove unused plans and old ledger rows."""
+        now = time.time()
+        self._expire(now if trust_clock else believed_time(now, self._last_turn(now - PROBATION_SECONDS)))
+
+    @abstractmethod
+    def _last_turn(self, before: float) -> float | None:
+        """The time of the newest ledger row before this time."""
+
+    @abstractmethod
+    def _expire(self, now: float) -> None: ...
 
     @abstractmethod
     def close(self) -> None: ...

@@ -8,6 +8,8 @@ from hstar.store.rows import LedgerRow
 
 LONGEST_TEXT = 256
 """Clients choose model names and task types, and must not choose the size of the ledger."""
+LARGEST_NUMBER = 1e12
+"""No count, time or price is larger. Version 0.1.0 stored whatever a server said, and sums overflow."""
 
 _FIELDS = dict.fromkeys(field.name for field in fields(LedgerRow))
 
@@ -30,9 +32,14 @@ def encode_row(row: LedgerRow) -> bytes:
 def decode_row(data: bytes | str) -> LedgerRow:
     """Fields that a later release added are skipped, so adding one needs no migration."""
     try:
-        return LedgerRow(**{name: value for name, value in orjson.loads(data).items() if name in _FIELDS})
+        stored = orjson.loads(data).items()
+        return LedgerRow(**{name: value for name, value in stored if name in _FIELDS and _is_possible(value)})
     except (ValueError, TypeError, AttributeError):
         raise FormatError("a ledger row is corrupt") from None
+
+
+def _is_possible(value: object) -> bool:
+    return not isinstance(value, int | float) or abs(value) < LARGEST_NUMBER
 
 
 def refuse_newer(found: int, supported: int) -> None:

@@ -134,9 +134,14 @@ class RedisStore(Store):
         with self._checked() as client:
             return [_row_of(member) for member in client.zrange(LEDGER, -limit, -1)] if limit else []
 
-    def expire(self) -> None:
+    def _last_turn(self, before: float) -> float | None:
         with self._checked() as client:
-            client.zremrangebyscore(LEDGER, "-inf", f"({time.time() - self._retention.ledger_seconds!r}")
+            newest = client.zrevrangebyscore(LEDGER, f"({before!r}", "-inf", 0, 1, withscores=True)
+        return newest[0][1] if newest else None
+
+    def _expire(self, now: float) -> None:
+        with self._checked() as client:
+            client.zremrangebyscore(LEDGER, "-inf", f"({now - self._retention.ledger_seconds!r}")
 
     def close(self) -> None:
         self._client.close()

@@ -123,8 +123,14 @@ class SqliteStore(Store):
             newest = db.execute("SELECT turn FROM ledger ORDER BY time DESC, rowid DESC LIMIT ?", (limit,))
             return [decode_row(turn) for (turn,) in reversed(newest.fetchall())]
 
-    def expire(self) -> None:
-        now = time.time()
+    def _last_turn(self, before: float) -> float | None:
+        with self._reading() as db:
+            last: float | None = db.execute(
+                "SELECT max(time) FROM ledger WHERE time < ?", (before,)
+            ).fetchone()[0]
+        return last
+
+    def _expire(self, now: float) -> None:
         with self._writing() as db:
             db.execute("DELETE FROM plans WHERE used < ?", (now - self._retention.plan_seconds,))
         deleted = EXPIRY_BATCH
