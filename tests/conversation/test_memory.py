@@ -66,7 +66,7 @@ def test_a_restated_ending_gets_a_copy_of_the_state():
     [[original]] = take_turns(memory, chats=1, steps=1)
     cell = original.cell_for("m", WorkloadStats(token_scale=2))
     restated = memory.recognise("team", CHAT, chat_of("other", 2), FirstSight(), 1000)[0]
-    assert restated.cells["m"] is not cell and restated.cells["m"].state is cell.state
+    assert restated.cells["m"] is not cell and restated.cells["m"].state == cell.state
 
 
 def test_a_few_more_chats_than_fit_cost_only_a_few_their_place():

@@ -7,7 +7,7 @@ may be the same client restating them or another chat that began alike, so it ge
 
 from collections import OrderedDict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import blake2b
 from random import Random
@@ -52,6 +52,12 @@ class Conversation:
             self.cells[model] = StateCell(ConversationState.starting_from(typical))
         return self.cells[model]
 
+    def fork(self, transcript: Transcript) -> "Conversation":
+        cells = {model: StateCell(cell.state) for model, cell in self.cells.items()}
+        for cell in self.cells.values():  # if the client comes back here, the fork may have made newer plans
+            cell.state = replace(cell.state, looked_up=False)
+        return Conversation(transcript, cells)
+
     @cached_property
     def task_type(self) -> str:
         return task_type_of(self.transcript.items)
@@ -93,7 +99,7 @@ class Memory:
                 conversation, closest.transcript = closest, transcript
                 self._forget(closest)
             elif shared >= len(before.messages) - RESTATED_MESSAGES:
-                conversation.cells = {model: StateCell(cell.state) for model, cell in closest.cells.items()}
+                conversation = closest.fork(transcript)
                 # A client that restates leaves one of these behind on every turn.
                 self._places.move_to_end(closest, last=False)
                 self._places[closest].expected_until = now
