@@ -13,7 +13,7 @@ import pytest
 
 from hstar.upstream import connection, transport
 from hstar.upstream.transport import PooledTransport
-from tests.support.backend import Scripted, says, scripted
+from tests.support.backend import Scripted, chunk, says, scripted
 from tests.support.proxy import eventually, proxy
 
 
@@ -125,3 +125,20 @@ def test_a_proxy_variable_is_ignored(tmp_path, monkeypatch):
         with proxy(backend.url, tmp_path) as hstar:
             assert hstar.chat().status_code == 200
     assert other.everything == []
+
+
+def test_chunks_that_arrive_together_are_relayed_together(tmp_path):
+    frames = [chunk({"content": str(number)}) for number in range(50)]
+
+    def burst(wire):
+        wire.begin()
+        wire.wfile.write(b"".join(b"%x\r\n%b\r\n" % (len(frame), frame) for frame in frames))
+        wire.await_close()
+
+    body = {"model": "m", "messages": [{"role": "user", "content": "Go."}], "stream": True}
+    with (
+        scripted(burst) as backend,
+        proxy(backend.url, tmp_path) as hstar,
+        hstar.http.stream("POST", "/v1/chat/completions", json=body) as response,
+    ):
+        assert next(response.iter_raw()) == b"".join(frames)

@@ -6,6 +6,7 @@ The errors raised here are httpx's, and pass through httpcore unchanged.
 
 import asyncio
 import ssl
+from collections.abc import Awaitable, Callable
 from functools import cache
 from typing import Any
 
@@ -20,19 +21,23 @@ async def connect(origin: httpcore.Origin, seconds: float | None) -> httpcore.As
             streams = await asyncio.open_connection(origin.host.decode(), origin.port, ssl=certificates)
     except OSError as error:
         raise httpx.ConnectError(str(error)) from error
-    return httpcore.AsyncHTTP11Connection(origin, _Socket(*streams))
+    return httpcore.AsyncHTTP11Connection(origin, Socket(*streams))
 
 
-class _Socket(httpcore.AsyncNetworkStream):
+class Socket(httpcore.AsyncNetworkStream):
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader, self._writer = reader, writer
         self._unsent: list[bytes] = []
+        self.before_read: Callable[[], Awaitable[None]] | None = None
+        """Called when all that has arrived has been parsed."""
 
     async def write(self, buffer: bytes, timeout: float | None = None) -> None:  # noqa: ASYNC109
         """A request goes out in one piece, when its response is first awaited. A failure shows there."""
         self._unsent.append(buffer)
 
     async def read(self, max_bytes: int, timeout: float | None = None) -> bytes:  # noqa: ASYNC109
+        if self.before_read:
+            await self.before_read()
         if self._unsent and not self._writer.is_closing():
             self._writer.write(b"".join(self._unsent))
             self._unsent.clear()

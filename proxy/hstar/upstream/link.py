@@ -1,6 +1,6 @@
 """The connection to one upstream, and what else is going on there."""
 
-from collections.abc import AsyncIterable, AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -10,6 +10,7 @@ import httpx
 
 from hstar.errors import UpstreamError
 from hstar.settings import Upstream
+from hstar.upstream.connection import Socket
 from hstar.upstream.probe import Probe
 from hstar.upstream.transport import wire_headers
 
@@ -133,6 +134,31 @@ def chunks_of(response: httpx.Response) -> AsyncIterable[bytes]:
         return response.aiter_bytes()
     assert isinstance(response.stream, httpx.AsyncByteStream)
     return response.stream
+
+
+async def pour(response: httpx.Response, sink: Callable[[bytes], Awaitable[None]]) -> None:
+    """Give the body to `sink` as it arrives, and in one piece whatever has arrived together."""
+    socket, arrived = response.extensions.get("network_stream"), bytearray()
+    if not isinstance(socket, Socket):
+        async for chunk in chunks_of(response):
+            await sink(chunk)
+        return
+
+    async def drain() -> None:
+        if data := bytes(arrived):
+            arrived.clear()
+            await sink(data)
+
+    socket.before_read = drain
+    try:
+        async for chunk in chunks_of(response):
+            arrived.extend(chunk)
+    except httpx.RequestError:
+        await drain()
+        raise
+    finally:
+        socket.before_read = None
+    await drain()
 
 
 async def body_of(response: httpx.Response) -> bytes:

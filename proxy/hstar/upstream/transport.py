@@ -77,7 +77,9 @@ class PooledTransport(httpx.AsyncBaseTransport):
             await connection.aclose()
             raise
         body = _Body(response, partial(self._release, connection, idle))
-        return httpx.Response(response.status, headers=response.headers, stream=body)
+        return httpx.Response(
+            response.status, headers=response.headers, stream=body, extensions=response.extensions
+        )
 
     async def _release(self, connection: httpcore.AsyncHTTP11Connection, idle: deque[_Idle]) -> None:
         if not connection.is_idle():
