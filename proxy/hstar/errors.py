@@ -1,14 +1,27 @@
 """The ways a request ends in an error."""
 
 from collections.abc import Mapping
+from typing import NamedTuple, Self
 
 from hstar.jsonio import Json
+
+QUOTED_BYTES = 1000
+
+
+class Original(NamedTuple):
+    """What an upstream really sent."""
+
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+    ends_stream: bool = False
 
 
 class RequestError(Exception):
     """Told to the client in its dialect's error shape."""
 
     outcome = "refused"
+    original: Original | None = None
 
     def __init__(
         self,
@@ -32,19 +45,28 @@ class UpstreamError(RequestError):
 
     outcome = "upstream_error"
 
+    def standing_for(self, original: Original) -> Self:
+        self.original = original
+        return self
+
 
 class UpstreamRefusal(UpstreamError):
     """An upstream answered with an error of its own, which is passed on as it came if it is JSON."""
 
     def __init__(self, url: str, status: int, body: bytes, headers: Mapping[str, str]) -> None:
-        super().__init__(
-            status, "upstream_error", f"The upstream at {url} answered {status}.", headers=headers
-        )
-        self.body = body
+        is_text = headers.get("content-type", "").startswith("text/plain")
+        said = body[:QUOTED_BYTES].decode(errors="replace").strip() if is_text else ""
+        message = f"The upstream at {url} answered {status}" + (f": {said}" if said else ".")
+        super().__init__(status, "upstream_error", message, headers=headers)
+        self.body, self.original = body, Original(status, headers, body)
 
 
-class StreamRefused(UpstreamError):
-    """An upstream refused the stream that hstar, and not the client, asked for."""
+class StreamGarbled(UpstreamError):
+    """A stream that hstar, and not the client, asked for cannot be made into a whole reply."""
+
+
+class CopiedMark(UpstreamError):
+    """The model put one of hstar's marks for cut text into a tool call."""
 
 
 class HangUp(Exception):

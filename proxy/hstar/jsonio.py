@@ -20,3 +20,19 @@ def loads(data: bytes | str) -> Any:
     except RecursionError:
         raise ValueError("nested too deeply") from None
     return orjson.loads(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
+
+
+def loads_leniently(data: bytes) -> Any:
+    """Parse what a server wrote, which may hold -Infinity, a raw control character or half a character."""
+    try:
+        return loads(data)
+    except ValueError:
+        text = data.decode("utf-8-sig", "replace")
+    try:
+        return loads(json.dumps(json.loads(text, strict=False, parse_constant=lambda _: None)))
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+
+
+def may_hold_half_emoji(data: bytes) -> bool:
+    return b"\\ud" in data or b"\\uD" in data

@@ -121,7 +121,7 @@ def test_an_error_after_pings_is_told_inside_the_stream(tmp_path):
         threading.Event().wait(0.3)
         wire.send(400, {"error": {"message": "bad template"}})
 
-    with scripted(slow_refusal) as backend, proxy(backend.url, tmp_path, ping_interval=0.02) as hstar:
+    with scripted(default=slow_refusal) as backend, proxy(backend.url, tmp_path, ping_interval=0.02) as hstar:
         assert hstar.chat(stream=True).text.endswith('data: {"error":{"message":"bad template"}}\n\n')
 
 

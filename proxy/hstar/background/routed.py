@@ -1,6 +1,6 @@
 """A conversation's request on one model, and the compactor that works on it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from hstar.background.compactor import Compactor
@@ -13,7 +13,7 @@ from hstar.dialects.base import Dialect, Request
 from hstar.settings import Tuning
 from hstar.store.async_store import AsyncStore
 from hstar.store.plans import Plans
-from hstar.upstream.routing import Route
+from hstar.upstream.routing import Need, Route
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,4 +46,7 @@ class Compactors:
         # Plans made in the shadow must not come into force when the shadow is lifted.
         plans = Plans(self.store, (routed.workspace, route.info.model, tuning.shadow))
         summarise = partial(self.summariser.summarise, tuning, route, routed.dialect, request)
-        return Compactor(routed.cell, conditions, routed.rules, plans, summarise)
+        rules = routed.rules
+        if Need.REASONING in route.needs:
+            rules = replace(rules, limits=replace(rules.limits, keep_reasoning=True))
+        return Compactor(routed.cell, conditions, rules, plans, summarise)

@@ -42,7 +42,7 @@ class Summariser:
         except TimeoutError:
             return self._do_without("it took too long")
         except UpstreamError as error:
-            return self._do_without(error.message)
+            return self._do_without(f"the upstream failed with status {error.status}")
         return usable_summary(response.reply, tokens) or self._do_without("it was empty or too long")
 
     def _do_without(self, trouble: str) -> str:

@@ -9,6 +9,7 @@ from hstar.background.learner import Learner
 from hstar.background.routed import Compactors, RoutedRequest
 from hstar.background.tasks import Tasks
 from hstar.compaction.plan import Plan
+from hstar.conversation.counts import believed
 from hstar.conversation.decide import Assessment, Decision, due_soon, usable_draft
 from hstar.conversation.memory import StateCell
 from hstar.conversation.prefix_cache import guess_cache
@@ -56,6 +57,8 @@ class WarmUps:
         route, tuning = routed.route, routed.tuning
         if not tuning.prewarm or tuning.shadow or not self.idle.is_free_for(route.server, routed.cell):
             return False
+        if routed.cell.state.refuses_plans:
+            return False
         speeds = self.learner.profile(route.identity).speeds
         cache_works = speeds is not None and speeds.prefix_cache and route.info.prefix_cache is not False
         return cache_works and route.server.is_local and not route.info.remote
@@ -101,6 +104,7 @@ class WarmUps:
         body = dialect.unstreamed(route.body_for(dialect, routed.request, prompt, mark_cache=True))
         response = await ask(route, dialect, dialect.with_output_cap(body, 1))
         seen = response.measured(lambda tokens: guess_cache(cell.state, prompt, tokens))
+        seen = seen and believed(cell.state, prompt, seen)
         if seen is None:
             return compacted.tokens
         # With a single token to generate, the whole wait is the wait for the first.

@@ -35,7 +35,7 @@ LIKELY_INPUT_QUANTILE = 0.9
 MAX_EARLINESS = 0.25
 """Of a cycle's growth, how much a warm-up may give up by coming early."""
 
-Reason = Literal["threshold", "limits", "overflow", "prewarm", "recall"]
+Reason = Literal["threshold", "limits", "overflow", "prewarm", "recall", "refusal"]
 """A recall only adds to the newest messages, so it is no compaction and the cache holds."""
 
 

@@ -52,6 +52,12 @@ class ConversationState:
     guessed_window: int | None = None
     """From a refusal that named no limit. The guess may be far out, so no other conversation has it."""
     largest_cap: int = 0
+    refuses_plans: bool = False
+    """The server refused a plan and then took the client's own history."""
+    copied_mark_at: int | None = None
+    """The history's length when the model last copied a mark into a call."""
+    undercounted: bool = False
+    """The server has been seen to leave cached tokens out of its count."""
 
     idle_since: float | None = None
     pauses: tuple[float, ...] = ()

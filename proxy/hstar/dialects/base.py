@@ -14,6 +14,11 @@ from hstar.dialects.framing import SSE, Framing
 from hstar.jsonio import Json
 from hstar.messages.items import Call, Item
 
+_UNLIKE_IN_A_STREAM = (
+    *("tools", "functions", "logprobs", "top_logprobs", "prompt_logprobs", "n_probs", "return_token_ids"),
+    *("include", "audio", "best_of", "use_beam_search"),
+)
+
 
 @dataclass(frozen=True, slots=True)
 class JsonFormat:
@@ -84,6 +89,8 @@ class Assembler(ABC):
 
     finished = False
     """The model's turn was seen to end, so the stream was not cut short."""
+    calling = False
+    """Some part of a tool call has come."""
     error: str | None = None
 
     @abstractmethod
@@ -128,9 +135,26 @@ class Dialect(ABC):
     @abstractmethod
     def with_output_cap(self, body: Json, cap: int) -> Json: ...
 
+    def streams_alike(self, body: Json) -> bool:
+        """Whether a stream can be trusted to say what a whole reply would.
+
+        Servers parse tool calls with other code when they stream, and leave out or garble the extras.
+        """
+        return not any(map(body.get, _UNLIKE_IN_A_STREAM)) and body.get("n") in (None, 1)
+
     def timeable(self, body: Json) -> Json:
         """The body changed, if need be, so that the reply shows the prefill time and the usage."""
         return body if body.get("stream") else body | {"stream": True}
+
+    def unbound(self, body: Json) -> Json:
+        """The body, asking the server to overlook thinking that was done before the history changed."""
+        return body
+
+    def unbound_headers(self, headers: Mapping[str, str]) -> Mapping[str, str]:
+        return headers
+
+    def ping_for(self, client_headers: Mapping[str, str]) -> bytes:
+        return self.framing.ping
 
     def unstreamed(self, body: Json) -> Json:
         return body | {"stream": False}
@@ -151,6 +175,10 @@ class Dialect(ABC):
     @abstractmethod
     def reply_of(self, whole: Json) -> Reply:
         """Read a whole reply. Whatever its shape, this does not raise."""
+
+    def call_inputs(self, whole: Json) -> list[str]:
+        """All that a whole reply gives to tools, JSON or not."""
+        return [call.arguments for call in self.reply_of(whole).calls]
 
     @abstractmethod
     def amend(self, whole: Json, reply: Reply) -> Json:

@@ -88,12 +88,18 @@ class Exchange:
         )
         await self.write(body, last=True)
 
-    async def fail(self, error: RequestError, dialect: Dialect) -> None:
-        """Tell the client: by status if there is still time, and otherwise inside its stream."""
+    async def fail(self, error: RequestError, dialect: Dialect, verbatim: bool = False) -> None:
+        """Tell the client: by status if there is still time, and otherwise inside its stream.
+
+        With `verbatim`, whatever the upstream sent goes in place of hstar's account of it.
+        """
         if self.finished:
             return
         own = _json_object(error.body) if isinstance(error, UpstreamRefusal) else None
-        if self.status is None:
+        if verbatim and (original := error.original) and (self.status is None or original.ends_stream):
+            await self.start(original.status, original.headers)
+            await self.write(original.body, last=True)
+        elif self.status is None:
             body = own or dialect.error_body(error.status, error.code, error.message, error.details)
             await self.respond(error.status, orjson.dumps(body), error.headers)
         elif own and "error" in own and not dialect.framing.named:
@@ -104,25 +110,25 @@ class Exchange:
             event = dialect.error_event(error.status, code or error.code, message, error.details)
             await self.write(dialect.frame(event), last=True)
 
-    def keep_alive(self, framing: Framing, interval: float) -> None:
+    def keep_alive(self, dialect: Dialect, interval: float) -> None:
         """Ping after each silent interval, since some clients give up on a long prefill."""
         if self.finished:
             return
         silence = monotonic() - self._last_sent
         if silence >= interval and (self._ping is None or self._ping.done()):
-            self._ping, silence = asyncio.create_task(self._send_ping(framing)), 0
+            self._ping, silence = asyncio.create_task(self._send_ping(dialect)), 0
         wait = interval - silence if silence < interval else interval
-        self._ping_timer = asyncio.get_running_loop().call_later(wait, self.keep_alive, framing, interval)
+        self._ping_timer = asyncio.get_running_loop().call_later(wait, self.keep_alive, dialect, interval)
 
     def stop_pings(self) -> None:
         for pending in (self._ping_timer, self._ping):
             if pending:
                 pending.cancel()
 
-    async def _send_ping(self, framing: Framing) -> None:
-        await self.start_stream(framing, {})
+    async def _send_ping(self, dialect: Dialect) -> None:
+        await self.start_stream(dialect.framing, {})
         if not self.finished:
-            await self.write(framing.ping)
+            await self.write(dialect.ping_for(self.headers))
 
 
 class _HangUpWatch:

@@ -1,9 +1,10 @@
 """Learn: add a reply's counts and timings to the conversation's state and the model's profile."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import monotonic
 
 from hstar.background.learner import Learner
+from hstar.conversation.counts import believed
 from hstar.conversation.prefix_cache import added_tokens, guess_cache
 from hstar.conversation.savings import seconds_saved
 from hstar.learning.curves import Speeds
@@ -30,9 +31,12 @@ class Balance:
 def learn(learner: Learner, rewrite: Rewrite, response: UpstreamResponse) -> Balance:
     routed, prompt, cost = rewrite.routed, rewrite.sent, rewrite.cost
     before = routed.cell.state = routed.cell.state.replied(monotonic())
-    seen = response.measured(lambda tokens: guess_cache(before, prompt, tokens))
+    told = response.measured(lambda tokens: guess_cache(before, prompt, tokens))
+    seen = told and believed(before, prompt, told)
     if seen is None or routed.request.choices > 1 or _was_cut_by_server(rewrite, seen):
         return Balance()
+    if seen is not told:
+        before = replace(before, undercounted=True)
 
     identity = routed.route.identity
     speeds, added = learner.profile(identity).speeds, added_tokens(before, prompt, seen.prompt_tokens)

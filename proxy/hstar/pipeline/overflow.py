@@ -32,12 +32,14 @@ def learn_from_overflow(rewrite: Rewrite, overflow: Overflow) -> None:
 
 
 def fitting_cap(turn: Turn, rewrite: Rewrite, strictness: int = 1) -> int | None:
-    """A lower output cap, if the client's does not fit in the window beside the prompt."""
+    """After a refusal, a lower output cap, if the client's does not fit in the window beside the prompt."""
     assessment, asked = rewrite.assessment, turn.request.output_cap
     if not (asked and turn.may_change):
         return None
-    window = assessment.context.window
-    left = (window - assessment.calibration.at_most(rewrite.sent.size)) // strictness
+    window, calibration, size = assessment.context.window, assessment.calibration, rewrite.sent.size
+    # A cap that is still too high costs one more refusal, but one that is too low cuts the reply.
+    prompt = min(calibration.at_most(size), round(calibration.tokens(size) * (1 + UNSEEN_TEXT_ERROR)))
+    left = (window - prompt) // strictness
     return max(left, window - assessment.capacity) if asked > left else None
 
 

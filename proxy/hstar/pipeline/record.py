@@ -53,7 +53,7 @@ class Journal:
             return "hangup"
         if self.error:
             return self.error.outcome
-        return "budget" if self.budget and self.budget.exhausted else "ok"
+        return "budget" if self.budget and self.budget.exhausted and not self.response else "ok"
 
 
 def record(ledger: Ledger, metrics: Metrics, journal: Journal, status: int | None) -> None:

@@ -26,6 +26,8 @@ class Relay:
         """Some of the model's reply has gone, so there is no trying again."""
         self._headers: dict[str, str] = {}
         self._frames: list[bytes] = []
+        self._held: list[bytes] = []
+        self._holds_calls = self._hides_usage = False
         self._near_limit = (
             len(turn.raw) > NEAR_LIMIT * settings.max_body_bytes
             or len(turn.request.messages) > NEAR_LIMIT * settings.max_request_messages
@@ -37,7 +39,7 @@ class Relay:
 
     def keep_alive(self) -> None:
         if self._turn.request.stream and self._ping_interval and not self._turn.bypass:
-            self._exchange.keep_alive(self._dialect.framing, self._ping_interval)
+            self._exchange.keep_alive(self._dialect, self._ping_interval)
 
     def describe(self, attempt: Attempt) -> None:
         """Set the headers that say what is being forwarded."""
@@ -57,15 +59,20 @@ class Relay:
             # Told the true size, the client compacts by itself before hstar has to refuse it.
             self._reported_tokens = original_tokens
 
-    def opened(self, headers: dict[str, str]) -> None:
-        self._headers, self._frames = headers, []
+    def expect(self, *, own_usage: bool, marks: bool) -> None:
+        """Usage that only hstar asked for is left out. A call that may copy a mark waits to be checked."""
+        self._hides_usage, self._holds_calls = own_usage, marks
 
-    def heard(self, frame: bytes, event: Json | None, signal: Signal) -> None:
-        if signal is Signal.USAGE and not (self._turn.request.wants_usage or self._turn.bypass):
+    def opened(self, headers: dict[str, str]) -> None:
+        self._headers, self._frames, self._held = headers, [], []
+
+    def heard(self, frame: bytes, event: Json | None, signal: Signal, calling: bool) -> None:
+        if signal is Signal.USAGE and self._hides_usage:
             return
         if event and (reported := self._as_reported(event)) is not event:
             frame = self._dialect.frame(reported)
-        self._frames.append(frame)
+        waits = not self.is_live or (calling and self._holds_calls)
+        (self._held if waits else self._frames).append(frame)
 
     async def flush(self) -> None:
         if self._frames:
@@ -75,8 +82,8 @@ class Relay:
 
     async def finish(self, response: UpstreamResponse, whole: Json) -> None:
         """`whole` is the response's, or a repaired one."""
-        if self.is_live and response.raw is None and whole is response.whole:
-            await self._end_stream(self._frames, response.headers)
+        if self._turn.request.stream and response.raw is None and whole is response.whole:
+            await self._end_stream(self._frames + self._held, response.headers)
         elif (
             whole is response.whole
             and response.raw

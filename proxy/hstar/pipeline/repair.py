@@ -62,7 +62,8 @@ class Repair:
     async def run(self, already_sent: bool) -> Repaired:
         turn, whole, reply = self._turn, self._response.whole, self._response.reply
         wanted, may_change = turn.request.json_format, turn.may_change and not already_sent
-        if not turn.tuning.repair or turn.bypass or turn.request.choices > 1 or reply.refused:
+        unreadable = turn.request.choices > 1 or reply.refused or self._response.garbled
+        if not turn.tuning.repair or turn.bypass or unreadable:
             return Repaired(whole, reply.usage)
         error = None
         try:

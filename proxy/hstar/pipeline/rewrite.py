@@ -7,15 +7,25 @@ from hstar.background.idle import IdleWork, WarmUp
 from hstar.background.learner import Learner
 from hstar.background.routed import Compactors, RoutedRequest
 from hstar.background.warm_ups import WarmUps
-from hstar.conversation.decide import after_overflow
+from hstar.conversation.decide import after_overflow, decision_for
 from hstar.conversation.prompt import Prompt
 from hstar.conversation.savings import CompactionCost
-from hstar.errors import StreamRefused, UpstreamError
+from hstar.errors import CopiedMark, StreamGarbled, UpstreamError
 from hstar.pipeline.overflow import MAX_OVERFLOWS, fitting_cap, learn_from_overflow, overflow_in
+from hstar.pipeline.refusals import (
+    complaint_in,
+    likely_need,
+    own_history,
+    with_reasoning,
+    without_extras,
+    without_rewrite,
+)
 from hstar.pipeline.turn import Action, Attempt, Emit, History, Rewrite, Turn
+from hstar.telemetry.events import Event
 from hstar.telemetry.faults import report_fault
 from hstar.telemetry.metrics import Metrics
-from hstar.upstream.routing import Route
+from hstar.upstream.overflow import Overflow
+from hstar.upstream.routing import Need, Route
 
 
 @dataclass(frozen=True)
@@ -38,6 +48,8 @@ class Rewriter:
         warm_up = await self.idle.make_way(route.server, routed.cell, Prompt(transcript))
 
         compactor, change, failed = self.compactors.of(routed), None, False
+        if routed.cell.state.refuses_plans and (own := own_history(compactor.assess(Prompt(transcript)))):
+            return Attempt(route, Rewrite(routed, own))
         try:
             assessment, change = await compactor.advance(transcript)
         except Exception as error:
@@ -55,20 +67,53 @@ class Rewriter:
         if failed:
             rewrite = replace(rewrite, action="failed")
         self.warm_ups.draft_ahead(routed, assessment)
-        return Attempt(
-            route, rewrite, fitting_cap(turn, rewrite) if route.backend.reserves_output_cap else None
-        )
+        return Attempt(route, rewrite, reminded=routed.cell.state.copied_mark_at == len(transcript.items))
 
     async def amend(
         self, turn: Turn, attempt: Attempt, error: UpstreamError, emit: Emit
     ) -> tuple[Attempt, bool]:
         """The attempt as corrected by an error, and whether the same server may now accept it."""
-        if isinstance(error, StreamRefused):
-            return replace(attempt, stream_refused=True), True
-        rewrite, overflow, overflows = attempt.rewrite, overflow_in(error), attempt.overflows + 1
-        if not (overflow and rewrite and turn.may_change) or overflows > MAX_OVERFLOWS:
+        rewrite, amended = attempt.rewrite, None
+        if rewrite is None:
             return attempt, False
+        if overflow := overflow_in(error):
+            return await self._make_room(turn, attempt, rewrite, overflow, emit)
+        if isinstance(error, CopiedMark) and not attempt.reminded:
+            emit(Event("retry", {"model": attempt.route.model, "status": error.status, "wait_seconds": 0}))
+            amended = replace(attempt, reminded=True)
+        elif isinstance(error, StreamGarbled):
+            amended = without_extras(turn, attempt)
+        elif (complaint := complaint_in(error)) is not None:
+            amended = await self._back_out(turn, attempt, rewrite, complaint, emit)
+        return amended or attempt, amended is not None
 
+    async def _back_out(
+        self, turn: Turn, attempt: Attempt, rewrite: Rewrite, complaint: bytes, emit: Emit
+    ) -> Attempt | None:
+        plan = rewrite.sent.plan
+        if plan and (need := likely_need(turn, attempt, plan, complaint)):
+            route = replace(attempt.route, needs=attempt.route.needs | {need})
+            rewrite = replace(rewrite, routed=replace(rewrite.routed, route=route))
+            if need is Need.REASONING:
+                compactor = self.compactors.of(rewrite.routed)
+                change = await compactor.carry_out(
+                    decision_for("refusal", rewrite.assessment), rewrite.assessment, with_reasoning(plan)
+                )
+                if change is None or change.after.prompt.plan != change.plan:
+                    return None
+                rewrite = _after_change(rewrite, change, emit)
+            return replace(attempt, route=route, rewrite=rewrite)
+        if plain := without_extras(turn, attempt):
+            return plain
+        own = without_rewrite(rewrite) if turn.may_change and not attempt.backed_out else None
+        return replace(attempt, rewrite=own, backed_out=True) if own else None
+
+    async def _make_room(
+        self, turn: Turn, attempt: Attempt, rewrite: Rewrite, overflow: Overflow, emit: Emit
+    ) -> tuple[Attempt, bool]:
+        overflows = attempt.overflows + 1
+        if not turn.may_change or overflows > MAX_OVERFLOWS:
+            return attempt, False
         learn_from_overflow(rewrite, overflow)
         compactor = self.compactors.of(rewrite.routed)
         rewrite = replace(rewrite, assessment=compactor.assess(rewrite.sent))
@@ -81,7 +126,7 @@ class Rewriter:
                 return replace(attempt, rewrite=rewrite), False
             rewrite = _after_change(rewrite, change, emit)
             cap = fitting_cap(turn, rewrite, strictness=overflows)
-        return replace(attempt, rewrite=rewrite, output_cap=cap, overflows=overflows), True
+        return replace(attempt, rewrite=rewrite, output_cap=cap, overflows=overflows, backed_out=False), True
 
     def _routed(self, turn: Turn, history: History, route: Route) -> RoutedRequest:
         caller, typical = turn.caller, self.learner.profile(route.identity).typical

@@ -1,39 +1,56 @@
 """Send: one attempt, made once. Whether to try again is for the story to say."""
 
+from dataclasses import replace
+
 import orjson
 
-from hstar.errors import StreamRefused, UpstreamRefusal
+from hstar.conversation.marks import REMINDER, copies_mark
+from hstar.errors import CopiedMark, StreamGarbled
+from hstar.jsonio import Json, may_hold_half_emoji
 from hstar.pipeline.overflow import refuse_silent_cut
+from hstar.pipeline.refusals import remember_what_worked
 from hstar.pipeline.relay import Relay
-from hstar.pipeline.turn import Attempt, Turn
+from hstar.pipeline.turn import Attempt, Rewrite, Turn
 from hstar.upstream.dispatch import UpstreamResponse, dispatch
-from hstar.upstream.timing import blames_stream
 
 
 async def send(turn: Turn, attempt: Attempt, relay: Relay) -> UpstreamResponse:
     """Raises UpstreamError. A live stream reaches the client through the relay before this returns."""
-    dialect, route, rewrite = turn.dialect, attempt.route, attempt.rewrite
+    dialect, route, rewrite, request = turn.dialect, attempt.route, attempt.rewrite, turn.request
     if rewrite:
         refuse_silent_cut(turn, rewrite)
+    body, shows_marks = attempt.body(turn), bool(rewrite and rewrite.sent.plan)
+    if attempt.reminded and shows_marks:
+        reminder = {"role": "user", "content": REMINDER}
+        body = dialect.with_messages(body, [*body[dialect.messages_key], reminder])
     relay.describe(attempt)
-    listener = relay if relay.is_live else None
-    body = route.body_for(
-        dialect, turn.request, rewrite.sent if rewrite else None, mark_cache=turn.may_change
-    )
-    if rewrite is None:
-        raw = turn.raw if body is turn.request.body else orjson.dumps(body)
-        return await dispatch(route, dialect, raw, turn.query, listener)
+    own_usage = body.get("stream_options") != request.body.get("stream_options")
+    relay.expect(own_usage=own_usage, marks=shows_marks)
 
-    if attempt.output_cap:
-        body = dialect.with_output_cap(body, attempt.output_cap)
-    timing = route.server.timing
-    wants_stream = timing.wants_stream(route.backend, dialect) and not attempt.stream_refused
-    timeable = dialect.timeable(body) if wants_stream else body
-    try:
-        response = await dispatch(route, dialect, orjson.dumps(timeable), turn.query, listener)
-    except UpstreamRefusal as refusal:
-        if timeable is not body and not relay.begun and blames_stream(refusal):
-            raise StreamRefused(refusal.status, refusal.code, refusal.message) from None
-        raise
-    timing.note_reply(route.backend, dialect, response.reply.usage, attempt.stream_refused)
+    response = await dispatch(
+        route, dialect, _encoded(turn, body), turn.query, relay if request.stream else None
+    )
+    if response.garbled and not request.stream:
+        message = f"The upstream at {route.server.link.url} sent a stream that cannot be read."
+        raise StreamGarbled(502, "upstream_bad_reply", message)
+    if rewrite:
+        route.server.timing.note_reply(route.backend, dialect, response.reply.usage)
+        remember_what_worked(turn, attempt, rewrite)
+    if rewrite and shows_marks:
+        _refuse_copied_mark(turn, rewrite, response)
     return response
+
+
+def _encoded(turn: Turn, body: Json) -> bytes:
+    """The client's own bytes if nothing has changed. Half an emoji, which servers refuse, is a change."""
+    if body is turn.request.body and not (turn.may_change and may_hold_half_emoji(turn.raw)):
+        return turn.raw
+    return orjson.dumps(body)
+
+
+def _refuse_copied_mark(turn: Turn, rewrite: Rewrite, response: UpstreamResponse) -> None:
+    transcript, cell = rewrite.sent.transcript, rewrite.routed.cell
+    if copies_mark(turn.dialect.call_inputs(response.whole), transcript.originals):
+        cell.state = replace(cell.state, copied_mark_at=len(transcript.items))
+        message = "The model copied a note about cut text into a tool call, so hstar withheld it. Try again."
+        raise CopiedMark(502, "copied_cut_mark", message)

@@ -1,6 +1,7 @@
 """A turn's story: admit, identify, budget, ( rewrite, send, retry ), repair, relay, learn, record."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -57,7 +58,7 @@ class Pipeline:
             raise
         except Exception as cause:
             journal.error = self._explained(cause)
-            await exchange.fail(journal.error, dialect)
+            await exchange.fail(journal.error, dialect, verbatim=caller.tuning.shadow)
         finally:
             if (rewrite := journal.rewrite) and journal.response:
                 with contained(self.metrics, "learning"):
@@ -71,14 +72,17 @@ class Pipeline:
             settings, exchange, journal.caller, journal.dialect, body, journal.arrived
         )
         turn.caller.require(turn.model)
-        history = journal.history = identify(self.memory, turn, exchange.headers)
+        with suppress(*([] if turn.may_change else [BadShape])):
+            journal.history = identify(self.memory, turn, exchange.headers)
+        history = journal.history
         relay = Relay(settings, exchange, turn, history, hold=holds_stream(turn))
 
         budget = journal.budget = budget_of(history, turn.tuning, exchange.headers) if history else None
         if budget and budget.exhausted:
             emit(Event("budget_exhausted", vars(budget)))
-            await relay.say(continuation_question(budget))
-            return
+            if turn.may_change:
+                await relay.say(continuation_question(budget))
+                return
         if budget and budget.last_turn:
             emit(Event("needs_continuation", vars(budget)))
 
@@ -95,6 +99,8 @@ class Pipeline:
                     raise
                 attempt, may_pass_now = await self.rewriter.amend(turn, attempt, error, emit)
                 journal.attempt = attempt
+                if not (may_pass_now or turn.may_change):
+                    raise
                 if not may_pass_now:
                     route = journal.route = await failover.route_after(route, error)
                     attempt = journal.attempt = await self.rewriter.rewrite(
@@ -102,7 +108,7 @@ class Pipeline:
                     )
 
         repair = Repair(self.upstreams, self.metrics, turn, response, emit)
-        repaired = journal.repaired = await repair.run(already_sent=relay.begun)
+        repaired = journal.repaired = await repair.run(already_sent=relay.is_live and response.raw is None)
         if repaired.error:
             raise repaired.error
         await relay.finish(response, repaired.whole)

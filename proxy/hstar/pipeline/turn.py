@@ -12,6 +12,7 @@ from hstar.conversation.savings import CompactionCost
 from hstar.dialects.base import Dialect, Request
 from hstar.dialects.transcript import Transcript
 from hstar.errors import RequestError
+from hstar.jsonio import Json
 from hstar.settings import Tuning
 from hstar.telemetry.events import Event
 from hstar.upstream.link import forwarded_headers, without_credentials
@@ -128,4 +129,20 @@ class Attempt:
     output_cap: int | None = None
     """A lower one than the client's."""
     overflows: int = 0
-    stream_refused: bool = False
+    plain: bool = False
+    """Without what hstar adds for its own sake: a stream, usage and cache markers."""
+    backed_out: bool = False
+    """The plan was refused, so this has the client's own history."""
+    reminded: bool = False
+    """The model is told not to copy a mark."""
+
+    def body(self, turn: Turn) -> Json:
+        """The client's own object if nothing is to change."""
+        dialect, request, route, rewrite = turn.dialect, turn.request, self.route, self.rewrite
+        prompt = rewrite.sent if rewrite and turn.may_change and not self.backed_out else None
+        body = route.body_for(dialect, request, prompt, mark_cache=not self.plain)
+        if self.output_cap:
+            body = dialect.with_output_cap(body, self.output_cap)
+        if rewrite is None or self.plain:
+            return body
+        return route.server.timing.timeable(route.backend, dialect, request, body, turn.may_change)

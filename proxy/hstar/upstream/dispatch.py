@@ -11,11 +11,11 @@ import orjson
 from hstar.dialects.base import Dialect, Reply, Signal
 from hstar.dialects.framing import Splitter
 from hstar.dialects.shapes import dig
-from hstar.errors import UpstreamError, UpstreamRefusal
-from hstar.jsonio import Json, loads
+from hstar.errors import Original, UpstreamError, UpstreamRefusal
+from hstar.jsonio import Json, loads_leniently
 from hstar.learning.samples import CacheGuess, Measurement
-from hstar.upstream.link import Link, RequestSpan, body_of, chunks_of, relayed_headers
-from hstar.upstream.routing import Route
+from hstar.upstream.link import Link, RequestSpan, body_of, pour, relayed_headers
+from hstar.upstream.routing import Need, Route
 
 
 class Listener(Protocol):
@@ -23,7 +23,7 @@ class Listener(Protocol):
 
     def opened(self, headers: dict[str, str]) -> None: ...
 
-    def heard(self, frame: bytes, event: Json | None, signal: Signal) -> None: ...
+    def heard(self, frame: bytes, event: Json | None, signal: Signal, calling: bool) -> None: ...
 
     async def flush(self) -> None: ...
 
@@ -42,6 +42,8 @@ class UpstreamResponse:
     first_output: float | None
     held_back: bool
     """The first output did not mark the end of the prefill."""
+    garbled: bool = False
+    """A frame could not be read, so `whole` lacks it and only the frames themselves will do."""
 
     def measured(self, guess: Callable[[int], CacheGuess | None]) -> Measurement | None:
         usage, span = self.reply.usage, self.span
@@ -68,7 +70,10 @@ async def dispatch(
 ) -> UpstreamResponse:
     """Raises UpstreamError. Cancelling this closes the connection, which stops the model."""
     link = route.server.link
-    headers = {**route.headers, "content-type": "application/json"}
+    headers = (
+        dialect.unbound_headers(route.headers) if Need.UNBOUND_THINKING in route.needs else route.headers
+    )
+    headers = {**headers, "content-type": "application/json"}
     with link.span() as span:
         async with link.send("POST", dialect.route + query, headers, body) as response:
             relayed = relayed_headers(response)
@@ -78,12 +83,16 @@ async def dispatch(
             if content_type == dialect.framing.content_type:
                 stream, raw = _Stream(link, dialect, listener), None
                 whole = await stream.read(response, relayed)
-                first_output, only_call = stream.first_output, stream.opened_with_call
+                first_output, only_call, garbled = (
+                    stream.first_output,
+                    stream.opened_with_call,
+                    stream.garbled,
+                )
             else:
-                raw, first_output, only_call = await body_of(response), None, False
-                whole = _whole_reply(link, raw, content_type)
+                raw, first_output, only_call, garbled = await body_of(response), None, False, False
+                whole = _whole_reply(link, Original(200, relayed, raw))
     reply, held_back = dialect.reply_of(whole), only_call and route.backend.holds_back_calls
-    return UpstreamResponse(route, whole, raw, reply, relayed, span, first_output, held_back)
+    return UpstreamResponse(route, whole, raw, reply, relayed, span, first_output, held_back, garbled)
 
 
 async def ask(route: Route, dialect: Dialect, body: Json) -> UpstreamResponse:
@@ -96,49 +105,55 @@ async def ask(route: Route, dialect: Dialect, body: Json) -> UpstreamResponse:
 class _Stream:
     def __init__(self, link: Link, dialect: Dialect, listener: Listener | None) -> None:
         self._link, self._dialect, self._listener = link, dialect, listener
-        self._assembler = dialect.assembler()
-        self._closed = False
+        self._assembler, self._splitter = dialect.assembler(), Splitter(dialect.framing)
+        self._closed = self.garbled = False
         self.first_output: float | None = None
         self.opened_with_call = False
 
     async def read(self, response: httpx.Response, headers: dict[str, str]) -> Json:
-        splitter, listener, url = Splitter(self._dialect.framing), self._listener, self._link.url
-        if listener:
-            listener.opened(headers)
-        async for chunk in chunks_of(response):
-            try:
-                frames = splitter.feed(chunk)
-            except ValueError as error:
-                raise UpstreamError(
-                    502, "upstream_bad_reply", f"From the upstream at {url}, {error}."
-                ) from None
-            try:
-                for frame in frames:
-                    self._take(frame)
-            finally:  # what came before an error is the client's too
-                if listener:
-                    await listener.flush()
-        rest = splitter.rest
-        if rest and (self._dialect.framing.decode(rest) or self._is_closing(rest)):
-            self._take(rest + self._dialect.framing.template.partition(b"%b")[2])
-        if not (self._assembler.finished or self._closed):
-            raise UpstreamError(
-                502, "upstream_broke_off", f"The upstream at {url} ended its reply unfinished."
-            )
+        framing = self._dialect.framing
+        if self._listener:
+            self._listener.opened(headers)
+        await pour(response, self._feed)
+        rest = self._splitter.rest
+        if rest and (framing.decode(rest) or self._is_closing(rest)):
+            self._take(rest + framing.template.partition(b"%b")[2])
+        if not (self._assembler.finished or self._closed or self.garbled):
+            message = f"The upstream at {self._link.url} ended its reply unfinished."
+            raise UpstreamError(502, "upstream_broke_off", message).standing_for(self._ending(rest))
         return self._assembler.whole()
+
+    async def _feed(self, data: bytes) -> None:
+        try:
+            frames = self._splitter.feed(data)
+        except ValueError as error:
+            message = f"From the upstream at {self._link.url}, {error}."
+            raise UpstreamError(502, "upstream_bad_reply", message) from None
+        try:
+            for frame in frames:
+                self._take(frame)
+        finally:  # what came before an error is the client's too
+            if self._listener:
+                await self._listener.flush()
 
     def _take(self, frame: bytes) -> None:
         event = self._dialect.framing.decode(frame)
         if event is None and self._is_closing(frame):
             self._closed = True
             return
+        if event is None and self._dialect.framing.payload(frame).strip() not in (b"", b"[DONE]"):
+            self.garbled = True
         signal = Signal.OTHER if event is None else self._assembler.feed(event)
         if signal is Signal.ERROR and event:
-            raise UpstreamRefusal(self._link.url, _status_in(event), orjson.dumps(event), {})
+            refusal = UpstreamRefusal(self._link.url, _status_in(event), orjson.dumps(event), {})
+            raise refusal.standing_for(self._ending(frame))
         if self.first_output is None and signal in (Signal.TOKEN, Signal.CALL):
             self.first_output, self.opened_with_call = monotonic(), signal is Signal.CALL
         if self._listener:
-            self._listener.heard(frame, event, signal)
+            self._listener.heard(frame, event, signal, self._assembler.calling)
+
+    def _ending(self, frame: bytes) -> Original:
+        return Original(200, {"content-type": self._dialect.framing.content_type}, frame, ends_stream=True)
 
     def _is_closing(self, frame: bytes) -> bool:
         return frame.split() == self._dialect.end_frame.split() != []
@@ -148,16 +163,18 @@ def _media_type(headers: Mapping[str, str]) -> str:
     return headers.get("content-type", "application/octet-stream").partition(";")[0].strip().lower()
 
 
-def _whole_reply(link: Link, raw: bytes, content_type: str) -> Json:
+def _whole_reply(link: Link, original: Original) -> Json:
     try:
-        whole = loads(raw)
+        whole = loads_leniently(original.body)
     except ValueError:
         whole = None
     if not isinstance(whole, dict):
-        message = f"The upstream at {link.url} sent {content_type} that is not a model's reply."
-        raise UpstreamError(502, "upstream_bad_reply", message)
+        message = (
+            f"The upstream at {link.url} sent {_media_type(original.headers)} that is not a model's reply."
+        )
+        raise UpstreamError(502, "upstream_bad_reply", message).standing_for(original)
     if whole.get("error"):
-        raise UpstreamRefusal(link.url, _status_in(whole), raw, {})
+        raise UpstreamRefusal(link.url, _status_in(whole), original.body, {}).standing_for(original)
     return whole
 
 

@@ -3,11 +3,13 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import cached_property
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 import httpx
+from cachetools import LRUCache
 
 from hstar.conversation.prompt import Prompt
 from hstar.dialects.base import Dialect, Request
@@ -15,7 +17,7 @@ from hstar.errors import UpstreamError
 from hstar.jsonio import Json
 from hstar.learning.evidence import Identity
 from hstar.settings import DEFAULT_UPSTREAM, Labels, Model, Settings, Upstream
-from hstar.upstream.catalog import Catalog, Spawn
+from hstar.upstream.catalog import MAX_MODELS, Catalog, Spawn
 from hstar.upstream.discovery import USUAL_URLS, find_local
 from hstar.upstream.kinds.backend import BackendSpec
 from hstar.upstream.kinds.info import ModelInfo
@@ -29,11 +31,21 @@ _UNLISTED = Model()
 _CACHE_MARKERS = {"5m": {"type": "ephemeral"}, "1h": {"type": "ephemeral", "ttl": "1h"}}
 
 
+class Need(Enum):
+    """What a model's server has shown that it needs of a rewritten history."""
+
+    REASONING = auto()
+    """It refuses an earlier turn that has lost its reasoning."""
+    UNBOUND_THINKING = auto()
+    """It refuses thinking that was done under another history, unless it is told to drop that."""
+
+
 class Server:
     """One upstream, and what hstar has found out about it."""
 
     def __init__(self, link: Link, spawn: Spawn) -> None:
         self.link, self.catalog, self.timing = link, Catalog(link, spawn), Timing()
+        self.needs: LRUCache[str, frozenset[Need]] = LRUCache(MAX_MODELS)
 
     @property
     def is_local(self) -> bool:
@@ -53,6 +65,7 @@ class Route:
     info: ModelInfo
     headers: Mapping[str, str]
     """The client's, as far as this upstream may see them."""
+    needs: frozenset[Need] = frozenset()
 
     @property
     def backend(self) -> BackendSpec:
@@ -77,6 +90,8 @@ class Route:
         if prompt is None:
             return body
         body = prompt.written_into(body, dialect)
+        if prompt.plan and Need.UNBOUND_THINKING in self.needs:
+            body = dialect.unbound(body)
         marker = _CACHE_MARKERS.get(self.server.link.upstream.cache_markers)
         return dialect.with_cache_markers(body, marker) if marker and mark_cache else body
 
@@ -121,7 +136,8 @@ class Upstreams:
         if first and first.server is not server:
             headers = without_credentials(headers)
         info = await server.catalog.describe(model, headers, load)
-        return Route(model, self._settings.models.get(model, _UNLISTED), server, info, headers)
+        config, needs = self._settings.models.get(model, _UNLISTED), server.needs.get(model, frozenset())
+        return Route(model, config, server, info, headers, needs)
 
     async def search(self) -> None:
         """Look for a server on the usual loopback ports, leaving out hstar's own."""

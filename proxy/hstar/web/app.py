@@ -39,7 +39,8 @@ def create_app(services: Services) -> ASGIApp:
             body = await exchange.read_body(services.settings.max_body_bytes)
             if scope["method"] == "GET" and needs_own_listing(route, services.upstreams, caller):
                 return await list_models(services.settings, services.upstreams, exchange, caller, route)
-            if dialect is None or (wants_bypass(exchange.headers) and not _is_readable(dialect, body)):
+            untouched = wants_bypass(exchange.headers) or caller.tuning.shadow
+            if dialect is None or (untouched and not _is_readable(dialect, body)):
                 return await services.passthrough.serve(exchange, caller, route, body, dialect is not None)
             await services.pipeline.serve(exchange, caller, dialect, body)
         except RequestError as error:
@@ -57,7 +58,7 @@ def _dialect_of(route: str) -> Dialect | None:
 
 
 def _is_readable(dialect: Dialect, body: bytes) -> bool:
-    """A bypassed request still goes on the ledger if it can be read, and is only relayed if not."""
+    """A bypassed or shadowed request goes on the ledger if it can be read, and is only relayed if not."""
     with suppress(ValueError):
         parsed = loads(body)
         return isinstance(parsed, dict) and bool(dialect.read(parsed))

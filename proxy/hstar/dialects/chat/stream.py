@@ -33,6 +33,7 @@ class ChatAssembler(Assembler):
         for choice in choices:
             _merge(self._choices.setdefault(dig(choice, int, "index") or 0, {}), choice)
             self.finished |= bool(choice.get("finish_reason"))
+            self.calling |= type(delta := choice.get("delta")) is dict and bool(delta.get("tool_calls"))
         delta = dig(choices[0], dict, "delta") or {}
         only_calls = delta.get("tool_calls") and not any(map(delta.get, _SPOKEN))
         return Signal.CALL if only_calls else Signal.TOKEN

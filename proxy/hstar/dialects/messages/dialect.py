@@ -16,6 +16,7 @@ from hstar.jsonio import Json
 from hstar.messages.items import Call, Item
 
 MIN_THINKING_BUDGET = 1024
+BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _ERROR_TYPES = {
     401: "authentication_error",
     403: "permission_error",
@@ -69,6 +70,22 @@ class Messages(Dialect):
     def with_cache_markers(self, body: Json, marker: Json) -> Json:
         return (
             body if has_markers(body) else with_marker(with_marker(body, "system", marker), "tools", marker)
+        )
+
+    def unbound(self, body: Json) -> Json:
+        # The models that bind their thinking think unless they are told not to.
+        thinking = dig(body, dict, "thinking") or {"type": "adaptive"}
+        if thinking.get("type") == "disabled":
+            return body
+        binding = (dig(thinking, dict, "block_binding") or {}) | {"prefix_mismatch_behavior": "drop_block"}
+        return body | {"thinking": thinking | {"block_binding": binding}}
+
+    def unbound_headers(self, headers: Mapping[str, str]) -> Mapping[str, str]:
+        betas = headers.get("anthropic-beta", "")
+        return (
+            headers
+            if BINDING_BETA in betas
+            else {**headers, "anthropic-beta": f"{betas},{BINDING_BETA}".lstrip(",")}
         )
 
     def question(self, like: Json, prompt: str) -> Json:

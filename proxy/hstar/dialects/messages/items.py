@@ -4,6 +4,7 @@ An assistant message is one item. Any other message is one item for each `tool_r
 for the rest of its blocks, if there are any. No item depends on `cache_control`, which moves every turn.
 """
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,8 @@ from hstar.jsonio import Json
 from hstar.messages.items import Call, Item, Role
 
 _THINKING = ("thinking", "redacted_thinking")
+_SIGNS_NOTHING = re.compile(r"|[0-9a-f]{32}|[0-9a-f-]{36}")
+"""llama.cpp's signature is empty, and vLLM's is a random UUID."""
 
 
 def read_message(message: Any, where: str) -> tuple[Item, ...]:
@@ -64,8 +67,8 @@ def _located(blocks: list[Json], kind: str, where: str) -> list[tuple[Json, str]
 def _read_turn(text: str, others: int, blocks: list[Json], where: str) -> Item:
     thoughts = [block for block in blocks if block.get("type") in _THINKING]
     calls = tuple(_read_call(block, at) for block, at in _located(blocks, "tool_use", where))
-    # A signature covers the thinking, and vouches for the turn that it led to. llama.cpp's is empty.
-    signed = any(block.get("signature") or block["type"] == "redacted_thinking" for block in thoughts)
+    # A signature covers the thinking, and vouches for the turn that it led to.
+    signed = any(map(_is_signed, thoughts))
     attachments = others - len(thoughts) - len(calls)
     return Item(
         Role.ASSISTANT,
@@ -75,6 +78,11 @@ def _read_turn(text: str, others: int, blocks: list[Json], where: str) -> Item:
         attachments=attachments,
         editable=not signed and not attachments,
     )
+
+
+def _is_signed(thought: Json) -> bool:
+    signature = dig(thought, str, "signature") or ""
+    return thought["type"] == "redacted_thinking" or not _SIGNS_NOTHING.fullmatch(signature)
 
 
 def _read_call(block: Json, where: str) -> Call:

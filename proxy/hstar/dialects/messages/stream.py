@@ -70,6 +70,7 @@ class MessagesAssembler(Assembler):
         if kind == "content_block_start":
             opening = dig(event, dict, "content_block") or {}
             self._blocks[dig(event, int, "index")] = _Block(opening)
+            self.calling |= opening.get("type") == "tool_use"
             return Signal.CALL if opening.get("type") == "tool_use" else Signal.OTHER
         if kind == "message_start":
             # Some servers send this before the prefill, and Ollama's count in it is a guess.

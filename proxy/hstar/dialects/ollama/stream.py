@@ -25,6 +25,7 @@ class OllamaAssembler(Assembler):
         self._message.update(without(message, *_SPOKEN))
         self._logprobs += objects(event, "logprobs")
         self._calls += (calls := objects(message, "tool_calls"))
+        self.calling |= bool(calls)
         signal = Signal.CALL if calls else Signal.OTHER
         for key in _SPOKEN:
             if piece := dig(message, str, key):

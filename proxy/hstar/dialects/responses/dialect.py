@@ -9,7 +9,7 @@ from hstar.dialects.chat.dialect import openai_error, timed
 from hstar.dialects.content import reply_text, with_reply_text
 from hstar.dialects.framing import NAMED_SSE
 from hstar.dialects.responses.items import edit_entry, is_reference, read_entry
-from hstar.dialects.responses.stream import ResponsesAssembler, events_of
+from hstar.dialects.responses.stream import ResponsesAssembler, events_of, is_call
 from hstar.dialects.shapes import BadShape, count, dig, objects, only, optional, positive
 from hstar.jsonio import Json
 from hstar.messages.items import Call, Item
@@ -64,6 +64,11 @@ class Responses(Dialect):
         )
         return kept | {"input": prompt, "store": False, "stream": False}
 
+    def ping_for(self, client_headers: Mapping[str, str]) -> bytes:
+        """Codex counts only events. The SDKs' stream helpers fail on one before `response.created`."""
+        client = client_headers.get("originator", "") + client_headers.get("user-agent", "")
+        return self.frame({"type": "keepalive"}) if "codex" in client.lower() else self.framing.ping
+
     def assembler(self) -> Assembler:
         return ResponsesAssembler()
 
@@ -80,6 +85,9 @@ class Responses(Dialect):
             usage=usage,
             refused=any(part.get("type") == "refusal" for part in parts),
         )
+
+    def call_inputs(self, whole: Json) -> list[str]:
+        return [arguments_text(entry) for entry in objects(whole, "output") if is_call(entry)]
 
     def amend(self, whole: Json, reply: Reply) -> Json:
         old = self.reply_of(whole)

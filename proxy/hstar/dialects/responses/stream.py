@@ -19,6 +19,7 @@ class ResponsesAssembler(Assembler):
     def feed(self, event: Json) -> Signal:
         kind = dig(event, str, "type") or ""
         if kind.endswith(".delta"):
+            self.calling |= kind in _CALL_DELTAS
             return Signal.CALL if kind in _CALL_DELTAS else Signal.TOKEN
         response = dig(event, dict, "response") or {}
         self._response.update(response)
@@ -28,12 +29,18 @@ class ResponsesAssembler(Assembler):
         self.finished |= kind in _ENDINGS
         if kind == "response.output_item.done" and (entry := dig(event, dict, "item")):
             self._done.append(entry)
+        entries = [*objects(response, "output"), dig(event, dict, "item") or {}]
+        self.calling |= any(map(is_call, entries))
         opens_call = kind == "response.output_item.added" and dig(event, str, "item", "type") in _CALLS
         return Signal.CALL if opens_call else Signal.OTHER
 
     def whole(self) -> Json:
         # Some servers leave the output out of the closing event.
         return self._response | {"output": self._response.get("output") or self._done}
+
+
+def is_call(entry: Json) -> bool:
+    return (dig(entry, str, "type") or "").endswith("_call")
 
 
 def events_of(whole: Json) -> list[Json]:

@@ -23,8 +23,6 @@ class BackendSpec:
     cuts_silently: bool = False
     """It shortens a prompt that is too long, and does not say so."""
     window_setting: str = "the server's context length"
-    reserves_output_cap: bool = False
-    """It refuses a request unless the whole output cap fits in the window beside the prompt."""
 
     timed_dialects: tuple[str, ...] = ()
     """Dialects in which its replies hold their own timings."""

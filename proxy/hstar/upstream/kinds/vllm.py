@@ -43,6 +43,5 @@ def _cache_labels(metrics: bytes) -> dict[str, str]:
 
 BACKEND = BackendSpec(
     describe,
-    reserves_output_cap=True,
     can_stream=True,  # except with a field such as prompt_logprobs
 )

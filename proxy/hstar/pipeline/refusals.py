@@ -1,0 +1,79 @@
+"""Backing out, a step at a time, of a request that was refused when the client's own might not be.
+
+A step becomes a lesson only once the server has accepted it, since the fault may be the client's.
+"""
+
+import logging
+import re
+from dataclasses import replace
+
+from hstar.compaction.phrases import Phrase
+from hstar.compaction.plan import Mark, Plan
+from hstar.conversation.decide import Assessment
+from hstar.conversation.prompt import Prompt
+from hstar.errors import UpstreamError, UpstreamRefusal
+from hstar.pipeline.turn import Attempt, Rewrite, Turn
+from hstar.upstream.routing import Need
+
+log = logging.getLogger(__name__)
+
+READ_BYTES = 2000
+_OF_TEMPLATE = re.compile(rb"jinja|template|raise_exception", re.IGNORECASE)
+_OF_REASONING = re.compile(rb"reasoning|thinking", re.IGNORECASE)
+_OF_BINDING = re.compile(rb"signature|prefix|binding|bound", re.IGNORECASE)
+
+
+def complaint_in(error: UpstreamError) -> bytes | None:
+    """What the server said, if it found fault with the request. A chat template's objection is a 500."""
+    if not isinstance(error, UpstreamRefusal):
+        return None
+    said = error.body[:READ_BYTES]
+    return said if error.status in (400, 422) or (error.status == 500 and _OF_TEMPLATE.search(said)) else None
+
+
+def likely_need(turn: Turn, attempt: Attempt, plan: Plan, complaint: bytes) -> Need | None:
+    """What the complaint suggests that the plan lacks, of the things not tried yet."""
+    if not _OF_REASONING.search(complaint):
+        return None
+    body, bound = turn.request.body, Need.UNBOUND_THINKING not in attempt.route.needs
+    if bound and _OF_BINDING.search(complaint) and turn.dialect.unbound(body) is not body:
+        return Need.UNBOUND_THINKING
+    return Need.REASONING if plan.unreasoned else None
+
+
+def with_reasoning(plan: Plan) -> Plan:
+    """The plan's successor, which takes no reasoning from the turns that stay."""
+    notice = tuple(
+        p for p in plan.notice if not (isinstance(p, Mark) and p.phrase is Phrase.REASONING_REMOVED)
+    )
+    return replace(plan, generation=plan.generation + 1, unreasoned=(), notice=notice)
+
+
+def without_extras(turn: Turn, attempt: Attempt) -> Attempt | None:
+    plain = replace(attempt, plain=True)
+    return plain if plain.body(turn) != attempt.body(turn) else None
+
+
+def without_rewrite(rewrite: Rewrite) -> Rewrite | None:
+    """None if the history was not changed, or the client's own history would not fit."""
+    own = own_history(rewrite.assessment) if rewrite.sent.plan or rewrite.sent.transcript.shaped else None
+    return Rewrite(rewrite.routed, own, "failed") if own else None
+
+
+def own_history(assessment: Assessment) -> Assessment | None:
+    prompt = Prompt(assessment.prompt.transcript)
+    return None if assessment.overflows(prompt.size) else replace(assessment, prompt=prompt)
+
+
+def remember_what_worked(turn: Turn, attempt: Attempt, rewrite: Rewrite) -> None:
+    route, cell = attempt.route, rewrite.routed.cell
+    if attempt.backed_out:
+        log.warning(
+            "%r refused a compacted history. The client's own goes for as long as it fits.", route.model
+        )
+        cell.state = replace(cell.state, refuses_plans=True)
+        return
+    if attempt.plain:
+        route.server.timing.note_refusal(route.backend, turn.dialect)
+    if route.needs:
+        route.server.needs[route.model] = route.needs
