@@ -60,10 +60,13 @@ def test_a_changed_item_is_no_longer_quoted(planned):
 
 
 @pytest.mark.parametrize("role", [Role.USER, Role.ASSISTANT, Role.TOOL])
-def test_a_history_with_anything_of_its_own_gets_no_plan(planned, role):
+@pytest.mark.parametrize(
+    "text", ['[{"customer": "Bob", "invoice": "cleared"}]', "Result: Bob, removed", "[7]"]
+)
+def test_a_history_with_anything_of_its_own_gets_no_plan(planned, role, text):
     items, plan = planned
     index = next(index for index, item in enumerate(items) if item.role is role)
-    edited = [*items[:index], replace(items[index], text="Customer 7: card removed"), *items[index + 1 :]]
+    edited = [*items[:index], replace(items[index], text=text), *items[index + 1 :]]
     assert reanchor(plan, edited) is None
 
 

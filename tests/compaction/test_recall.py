@@ -1,6 +1,6 @@
 import pytest
 
-from hstar.compaction.planner import compact
+from hstar.compaction.planner import compact, protected_size
 from hstar.compaction.recall import may_point_back, newest_input, recall
 from tests.support.agent import source_file
 from tests.support.histories import as_items, assistant, tool_step, user
@@ -84,3 +84,8 @@ def test_a_chinese_question_finds_its_passage():
     earlier = run(*tool_step("bash", {"command": "cat notes"}, "今天一切正常，没有别的事情。" * 300 + fact))
     _, after = recalled(earlier, [assistant("好了。"), user("之前说的备份服务器在哪个机房？")])
     assert fact in "".join(item.text for _, item in after)
+
+
+def test_a_result_that_will_be_repeated_counts_as_protected():
+    items = as_items([*run(*read("wanted", SOURCE)), *read("wanted", UNCHANGED)])
+    assert protected_size(items) > items[2].size + items[-3].size

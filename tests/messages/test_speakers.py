@@ -107,3 +107,18 @@ def test_an_unlabelled_message_among_labelled_output_is_unsure():
 )
 def test_what_was_fetched_is_never_taken_for_the_human(tool, arguments, text):
     assert said_in_last(*tool_step(tool, arguments, text)).keys() <= {Speaker.TOOL, Speaker.UNSURE}
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        tool_step("grep", {"pattern": "task"}, "build.xml:3: <task>build</task>"),
+        tool_step("web_fetch", {"url": "u"}, "<answer>42</answer>"),
+        tool_step("get_issue", {"id": 1}, "Fix crash when user selected no file"),
+        tool_step("logs", {}, "user sent 3 packets"),
+        tool_step("search_questions", {"q": "x"}, "How do I sort a list?"),
+        [SHELL, user("3 passed in 0.2s")],
+    ],
+)
+def test_ordinary_output_does_not_renew_the_budget(step):
+    assert count_turns(as_items([TASK, *step * 30]))[0] >= 29

@@ -31,11 +31,14 @@ It is low because some clients clear all their old tool results at once.
 """
 PLACEHOLDER_CHARS = 200
 
-_PLACEHOLDER = re.compile(
-    r"\W*$|(?:[\[(<]|(?:(?:old|previous|tool|environment|this|the) )*(?:output|result|content|observation))"
-    r".*?(?:clear|omit|elid|remov|prun|redact|compact|mask|truncat|snip|hidden)",
-    re.I | re.S,
-)
+_PLACEHOLDER_WORDS = """
+    a and been by bytes call characters chars cleared client compacted content context date elided
+    environment file for has hidden in latest lines masked most note observation of old omitted output previous
+    pruned read redacted refer removed result results save see snipped space the this to tokens tool truncated
+    up version was window
+"""
+_VOCABULARY = frozenset(_PLACEHOLDER_WORDS.split())
+_WORD = re.compile(r'[^\W\d_]+|"')
 
 
 def anchors_of(plan: Plan, items: Sequence[Item]) -> list[bytes]:
@@ -100,8 +103,11 @@ def _is_housekeeping(items: Sequence[Item], unknown: set[int], layout: Layout) -
 
 
 def _is_placeholder(item: Item) -> bool:
-    text = item.text.strip()
-    return not item.attachments and len(text) <= PLACEHOLDER_CHARS and _PLACEHOLDER.match(text) is not None
+    """Any word that clients do not use for this, or a quotation mark, may be a record's own."""
+    if item.attachments or len(item.text) > PLACEHOLDER_CHARS:
+        return False
+    words = _WORD.findall(item.text.lower())
+    return _VOCABULARY.issuperset(words) and bool(words or not any(map(str.isdigit, item.text)))
 
 
 def _new_reach(old: list[bytes], new: list[bytes]) -> int | None:

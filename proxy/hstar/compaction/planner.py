@@ -25,8 +25,10 @@ from hstar.compaction.quoting import size_of
 from hstar.compaction.recall import recall
 from hstar.compaction.recent import RecentSteps
 from hstar.compaction.render import forwarded_size
+from hstar.compaction.shrink import largest_paste
 from hstar.compaction.sizes import Sizes
-from hstar.messages.items import Item
+from hstar.messages.items import ATTACHMENT_TOKENS, Item
+from hstar.messages.pointers import pointed_results, says_unchanged
 from hstar.messages.speakers import is_output
 from hstar.messages.steps import KEEP_LAST, Layout, layout_of
 
@@ -52,7 +54,13 @@ DIGEST_ATTEMPTS = 3
 
 def protected_size(items: Sequence[Item]) -> int:
     """The size of what a compaction keeps whole, unless the window itself would overflow."""
-    return sum(items[index].size for index in _protected(items, layout_of(items)))
+    layout = layout_of(items)
+    kept = set(_protected(items, layout))
+    if any(says_unchanged(items[index]) for index in range(layout.tail, len(items))):
+        kept.update(
+            meant for index, meant in pointed_results(items, layout.head).items() if index >= layout.tail
+        )
+    return sum(items[index].size for index in kept)
 
 
 def instructions_size(items: Sequence[Item], plan: Plan | None) -> int:
@@ -103,16 +111,23 @@ class _Planner:
         self.steps = RecentSteps(items, layout, limits, spared)
 
     def room_beside_protected(self) -> int:
-        """Instructions outrank the bulk of the newest output, which can be fetched again."""
-        items = self.items
-        needed = (
-            items[index].size
-            if index in self.instructing or not items[index].editable
-            else min(items[index].size, NEWEST_OUTPUT_TOKENS)
-            for index in self.newest
+        """Instructions outrank the bulk of the newest output, images and pastes."""
+        room = int(self.sizes.ceiling * (1 - CEILING_MARGIN)) - forwarded_size(
+            None, self.items[: self.layout.head]
         )
-        head = forwarded_size(None, items[: self.layout.head])
-        return int(self.sizes.ceiling * (1 - CEILING_MARGIN)) - head - sum(needed)
+        needed = sum(map(self.least_size, self.newest))
+        # If the newest words have to be cut in any case, they need not push out the older ones too.
+        return room - needed if needed < room else room // 2
+
+    def least_size(self, index: int) -> int:
+        item = self.items[index]
+        if not item.editable:
+            return item.size
+        if index not in self.instructing:
+            return min(item.size, NEWEST_OUTPUT_TOKENS)
+        pasted = sum(paste.size for paste in largest_paste(self.items, index))
+        bulk = pasted + ATTACHMENT_TOKENS * item.attachments
+        return item.size - bulk + min(bulk, NEWEST_OUTPUT_TOKENS)
 
     def plan(self) -> Draft:
         items, layout, sizes, ceiling = self.items, self.layout, self.sizes, self.sizes.ceiling

@@ -8,6 +8,7 @@ from hstar.compaction.plan import Mark, Piece, Pieces, Span
 from hstar.compaction.render import spell
 from hstar.messages.actions import Action, Place
 from hstar.messages.items import Item
+from hstar.messages.speakers import Speaker
 from hstar.messages.tokens import estimate_tokens
 
 COMMAND_CHARS = 200
@@ -15,6 +16,13 @@ ARGUMENT_CHARS = 120
 ARGUMENTS_SHOWN = 5
 OPTION_CHARS = 24
 
+LABELS = {
+    Speaker.HUMAN: Phrase.BY_USER,
+    Speaker.SYSTEM: Phrase.BY_SYSTEM,
+    Speaker.CLIENT: Phrase.BY_CLIENT,
+    Speaker.UNSURE: Phrase.BY_UNKNOWN,
+    Speaker.MODEL: Phrase.BY_YOU,
+}
 OWN_LABEL = re.compile(
     r"earlier_(?:messages|instructions|passages)>|What the user asked|\[#\d{1,9} |the user said\]"
     r"|\[end of tool result"

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Edit, Mark, Piece, Pieces, Plan, Span, short_hashes
-from hstar.compaction.quoting import defused, result_label, size_of
+from hstar.compaction.quoting import LABELS, defused, result_label, size_of
 from hstar.compaction.render import forwarded_size, render, spell
 from hstar.compaction.search import Hit, opening_passage, search
 from hstar.compaction.sizes import Sizes
@@ -119,7 +119,7 @@ def _passages(items: Sequence[Item], plan: Plan, index: int, room: int) -> Piece
         if is_output(items, span.item):
             pieces = [*result_label(items, span.item, fetched_by.get(span.item)), *pieces]
         else:
-            pieces.insert(0, Mark(_AUTHORS[items[span.item].role], span.item))
+            pieces.insert(0, Mark(_author(items, span), span.item))
         if (size := size_of(items, pieces)) <= room:
             room -= size
             chosen[span] = tuple(pieces)
@@ -127,7 +127,11 @@ def _passages(items: Sequence[Item], plan: Plan, index: int, room: int) -> Piece
     return (_FRAME[0], *said, _FRAME[1]) if said else ()
 
 
-_AUTHORS = {Role.USER: Phrase.BY_USER, Role.SYSTEM: Phrase.BY_SYSTEM, Role.ASSISTANT: Phrase.BY_YOU}
+def _author(items: Sequence[Item], span: Span) -> Phrase:
+    speakers = {
+        who for who, start, end in utterances(items, span.item) if start < span.end and span.start < end
+    }
+    return LABELS.get(speakers.pop(), Phrase.BY_UNKNOWN) if len(speakers) == 1 else Phrase.BY_UNKNOWN
 
 
 def _least_coverage(items: Sequence[Item], index: int, query: str) -> float:

@@ -18,16 +18,18 @@ _UNCHANGED = re.compile(
     re.I,
 )
 _BACK_REFERENCE = re.compile(
-    r"\b(?:earlier|previously|remind me|(?:you|we) (?:remember|recall)|at the (?:start|beginning|outset)"
+    r"\b(?:earlier|previously|remind me|I(?:'ve)? forg[eo]t(?:ten)?"
+    r"|(?:you|we) (?:remember|recall)|at the (?:start|beginning|outset)"
     r"|a while (?:ago|back)|go(?:ing)? back to|last time|from before"
     r"|(?:I|you|we)(?:'ve| have| had)? (?:said|told|mentioned|gave|discussed|suggested|proposed|recommended"
     r"|agreed|decided|talked|showed|listed|pasted|found|saw)"
     r"|did (?:I|you|we) (?:say|tell|mention|give|discuss|suggest|recommend|agree|decide|find|see))\b"
-    r"|之前|刚才|前面|先ほど",
+    r"|之前|忘了|刚才|前面|先ほど",
     re.I,
 )
 _QUESTION = re.compile(
-    r"[?？]|(?:^|[.!,] )(?:please )?(?:what|which|who|when|where|why|how|tell me|list|name|repeat|give me)\b",
+    r"[?？吗呢哪谁几]|什么|多少"
+    r"|(?:^|[.!,] )(?:please )?(?:what|which|who|when|where|why|how|tell me|list|name|repeat|give me)\b",
     re.I | re.M,
 )
 

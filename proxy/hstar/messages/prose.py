@@ -5,12 +5,14 @@ These are guesses from the look of a text. They decide only what goes first when
 
 import re
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 PASTED_LINES = 6
 """Fewer lines of code or output than this are part of the sentence around them."""
 PASTED_CHARS = 800
+LONG_LIST_CHARS = 800
+"""Each item of a longer list is a paragraph, so that some of it can stay if not all."""
 JUDGED_CHARS = 200
 """How much of a line is looked at."""
 LETTER_SHARE = 0.7
@@ -27,7 +29,7 @@ _RULE = re.compile(
     r"\b(?:never|always|must|do not|don['’]?t|should(?:n['’]?t)?|only|avoid|make sure|ensure|remember"
     r"|from now on|going forward|no longer|not allowed|forbidden|rules?|important|prefer|instead|stop"
     r"|nunca|siempre|jamais|toujours|niemals|immer)\b"
-    r"|(?:^|[.!:] )(?:please )?(?:use|keep|leave|no) |不要|必须|禁止|不能|务必|始终|记住|必ず|ないで",
+    r"|(?:^|[.!:] )(?:please )?(?:use|keep|leave|no) |不要|别|必须|禁止|不能|务必|始终|记住|必ず|ないで",
     re.I | re.M,
 )
 
@@ -42,10 +44,14 @@ def sets_rule(text: str) -> bool:
     return _RULE.search(text) is not None
 
 
+def is_list_item(line: str) -> bool:
+    return _LIST_ITEM.match(line) is not None
+
+
 def reads_as_prose(line: str) -> bool:
     """Might a person have typed this line? Short lines get the benefit of the doubt."""
     opening = line[:JUDGED_CHARS].rstrip()
-    if _LIST_ITEM.match(opening):
+    if is_list_item(opening):
         return True
     if _MACHINE_LINE.match(opening):
         return False
@@ -93,12 +99,15 @@ def _typed_and_pasted(lines: _Lines) -> Iterator[tuple[_Lines, bool]]:
         pasted = not typed and _is_long(run) and (len(run) > 1 or not reads_as_prose(run[0][0]))
         marked += [(line, pasted) for line in run]
     for pasted, pairs in groupby(marked, key=lambda pair: pair[1]):
-        yield [line for line, _ in pairs], pasted
+        run = [line for line, _ in pairs]
+        long_list = not pasted and run[-1].end() - run[0].start() > LONG_LIST_CHARS
+        starts = [at for at, line in enumerate(run) if at == 0 or (long_list and is_list_item(line[0]))]
+        yield from ((run[start:end], pasted) for start, end in pairwise([*starts, len(run)]))
 
 
 def _is_sentence(line: str) -> bool:
     ends = line.rstrip().endswith(_SENTENCE_END)
-    return reads_as_prose(line) and bool(ends or _LIST_ITEM.match(line) or sets_rule(line[:JUDGED_CHARS]))
+    return reads_as_prose(line) and bool(ends or is_list_item(line) or sets_rule(line[:JUDGED_CHARS]))
 
 
 def _is_long(lines: _Lines) -> bool:

@@ -20,47 +20,51 @@ EDGE_CHARS = 400
 """Clients announce what a message is at its very start or end."""
 LOOK_BACK_ITEMS = 8
 """How far back earlier messages can show which protocol the agent speaks."""
-RAW_OUTPUT_LINES = 3
 
 _NOTE = re.compile(
     r"<(?:(?P<kept>system[-_]reminder|environment_context)"
     r"|environment_details|local-command-(?:caveat|stdout|stderr)|bash-std(?:out|err)"
     r"|task-notification|ide_opened_file)>"
 )
-_HUMAN_TAG = re.compile(r"<(?:user_(?:message|query|input|feedback|response|reply)|feedback|answer|task)>")
+_HUMAN_TAG = re.compile(
+    r"<(?:(?P<telling>user_(?:message|query|input|feedback|response|reply)|feedback)|answer|task)>"
+)
 _NEW_TASK = "\nNew task:\n"
 """smolagents joins a further task to the output before it."""
 _RESULT_LABEL = r"\[\w{1,60}(?: for [^\n]{1,200})?\] Result:"
 _OPENING = re.compile(rf"\s*+(?:{_RESULT_LABEL}|Observation:|<tool_re\w{{1,10}}>)?\s*+")
 _HUMAN_LEAD_IN = re.compile(
-    r"""[a-z .,:'"{]{0,40}?\b(?:
+    r"""(?: \{?" | Error:\ | Command\ not\ executed\.\ )? (?:the\ )? (?:
         (?:user|human)\ (?:has\ )?(?:answered|said|says|replied|responded|selected|chose|approved|rejected
-                                    |denied|declined|provided|sent|doesn't\ want|added\ a\ new\ task)
+            |denied|declined|provided|doesn't\ want|added\ a\ new\ task|sent\ (?:\w{1,12}\ ){1,2}message)
       | (?:user|human)(?:'s)?[ _](?:answer|response|reply|feedback)"?:
       | interrupted\ by\ (?:the\ )?user:
     )""",
     re.VERBOSE | re.I,
 )
 _ASKING_TOOL = re.compile(
-    r"(?:^|[_.-])(?:questions?|ask|clarify|clarification|human)$|ask_?(?:the_)?(?:user|human|follow|question)"
-    r"|(?:user|human)_?(?:input|feedback)|plan_mode_respond",
+    r"(?:^|__|\.)(?:questions?|ask|clarify|human)$|(?<!t)ask_?(?:the_|for_)?(?:user|human|follow|question|clarif)"
+    r"|(?:user|human)_?input|plan_mode_respond",
     re.I,
 )
+_FINISHING_TOOL = re.compile(r"attempt_completion|final_answer|^finish$|task_(?:complete|done)", re.I)
 _SURE_LABEL = re.compile(
     rf"""\s*+(?:
         <(?: returncode | observation | tool_response | tool_result | function_results )[\s>]
-      | Observation:\r?\n | OBSERVATION: | New\ Terminal\ Output: | Current\ terminal\ state:
+      | (?:Observation|OBSERVATION):\r?\n | New\ Terminal\ Output: | Current\ terminal\ state:
       | EXECUTION\ RESULT\ of\ \[ | Call\ id:\ \S+\n | {_RESULT_LABEL.replace(" ", "[ ]")}
       | Please\ always\ provide\ EXACTLY\ ONE\ action | Previous\ response\ had\ parsing\ errors
-      | \[ERROR\]\ You\ did\ not\ use\ a\ tool
+      | \[ERROR\]\ You\ did\ not\ use\ a\ tool | The\ last\ command\ <command>
     )""",
     re.VERBOSE,
 )
 _LABEL_AFTER_ACTION = re.compile(
-    r"\A\s*+(?:Observation:|(?i:(?:exit|return) ?(?:code|status)):? -?\d)"
-    r"|</?(?:output|command|returncode|stdout|stderr|response\w{0,20})>"
+    r"\A\s*+(?:Observation:|OBSERVATION:|(?i:(?:exit|return) ?(?:code|status)):? -?\d++\r?$)"
+    r"|^<(?:output|returncode|stdout|stderr|response\w{0,20})>",
+    re.M,
 )
-_SHELL_PROMPT = re.compile(r"(?:^bash-|@\S{1,200})[$#]\s*+\Z", re.M)
+_HARNESS_PROMPT = "\nbash-$"
+_SHELL_PROMPT = re.compile(r"@\S{1,200}[$#]\s*+\Z")
 _JSON = re.compile(r'\{|\[\s*+[{"\d\]]')
 _WEAK_LABEL = re.compile(r"\s*+(?:\w{1,20} ){0,3}(?:observation|output|result)s?\b[^\n:]{0,30}:", re.I)
 
@@ -124,40 +128,38 @@ def asks_human(action: Action) -> bool:
     return _ASKING_TOOL.search(action.name) is not None
 
 
+def finishes_task(action: Action) -> bool:
+    return _FINISHING_TOOL.search(action.name) is not None
+
+
 def _author(items: Sequence[Item], index: int) -> Speaker:
     """Who wrote an item, leaving aside the client's notes."""
     item = items[index]
-    if item.role is Role.TOOL:
-        return Speaker.TOOL
     body = next(((start, end) for speaker, start, end in _split_at_notes(item) if speaker is None), None)
-    if body is None or _is_labelled(items, index):
+    if item.role is Role.TOOL or body is None:
         return Speaker.TOOL
-    if _written_action(items, index) is None:
+    action = _written_action(items, index)
+    labelled = _SURE_LABEL.match(item.text, 0, EDGE_CHARS) is not None
+    if not (labelled or action):
         return Speaker.HUMAN
-    for earlier in reversed(range(max(0, index - LOOK_BACK_ITEMS), index)):
-        if items[earlier].calls:
-            return Speaker.HUMAN  # an agent with real tool calls gets its output by them
-        if items[earlier].role is Role.USER and _written_action(items, earlier) is None:
-            break
-        if items[earlier].role is Role.USER and _is_labelled(items, earlier):
-            return Speaker.UNSURE
+    if any(earlier.calls for earlier in items[max(0, index - LOOK_BACK_ITEMS) : index]):
+        # An agent with real tool calls gets its output by them.
+        return Speaker.UNSURE if labelled else Speaker.HUMAN
+    ending = item.text[-EDGE_CHARS:].rstrip()
+    if labelled or _LABEL_AFTER_ACTION.search(item.text, 0, EDGE_CHARS) or ending.endswith(_HARNESS_PROMPT):
+        return Speaker.TOOL
+    # One reply may happen to end in a command, and a human answer it. Two in a row are a protocol.
+    in_protocol = index >= 2 and _written_action(items, index - 2) is not None
     opening = item.text[body[0] : min(body[1], body[0] + EDGE_CHARS)].strip()
-    raw = _JSON.match(opening) or (not reads_as_prose(opening) and opening.count("\n") >= RAW_OUTPUT_LINES)
-    return Speaker.UNSURE if raw or _WEAK_LABEL.match(opening) else Speaker.HUMAN
+    raw = _JSON.match(opening) or _SHELL_PROMPT.search(ending) or not reads_as_prose(opening.lstrip("[<"))
+    unsure = in_protocol or _reads(action) or raw or _WEAK_LABEL.match(opening)
+    return Speaker.UNSURE if unsure else Speaker.HUMAN
 
 
 def _written_action(items: Sequence[Item], index: int) -> Action | None:
     """The command of a text protocol that this item follows."""
     actions = actions_of(items[index - 1]) if index and not items[index - 1].calls else ()
     return actions[-1] if actions else None
-
-
-def _is_labelled(items: Sequence[Item], index: int) -> bool:
-    text = items[index].text
-    if _SURE_LABEL.match(text, 0, EDGE_CHARS):
-        return True
-    labelled = _LABEL_AFTER_ACTION.search(text, 0, EDGE_CHARS) or _SHELL_PROMPT.search(text[-EDGE_CHARS:])
-    return bool(labelled) and _written_action(items, index) is not None
 
 
 @PerItem
@@ -186,24 +188,21 @@ def _within_output(text: str, output: Utterance, action: Action | None) -> Itera
     author, start, end = output
     opening = _OPENING.match(text, start, end)
     first = opening.end() if opening else start
-    fetched = action is not None and (action.kind is Effect.READ or action.command is not None)
-    tags = [
-        (tag.start(), stop)
-        for tag, stop in _elements(_HUMAN_TAG, text, start, end)
-        if not fetched or tag.start() == first or _starts_line(text, tag.start())
-    ]
-    if (action and asks_human(action)) or (not tags and _HUMAN_LEAD_IN.match(text, first, end)):
+    if (action and asks_human(action)) or _HUMAN_LEAD_IN.match(text, first, end):
         yield Utterance(Speaker.RELAYED, start, end)
         return
-    if not tags and (task := text.rfind(_NEW_TASK, start, end)) >= 0 and not (action and action.path):
+    if (task := text.rfind(_NEW_TASK, start, end)) >= 0 and not (action and action.path):
         yield from (Utterance(author, start, task), Utterance(Speaker.RELAYED, task + 1, end))
         return
-    for begin, stop in tags:
-        before = text[max(start, begin - EDGE_CHARS) : begin].rstrip().rpartition("\n")[2]
-        announced = not fetched or _HUMAN_LEAD_IN.match(before) or (begin == first and not _reads(action))
-        yield Utterance(author, start, begin)
-        yield Utterance(Speaker.RELAYED if announced else Speaker.UNSURE, begin, stop)
-        start = stop
+    for tag, stop in _elements(_HUMAN_TAG, text, start, end):
+        begin = tag.start()
+        line_before = text[max(start, begin - EDGE_CHARS) : begin].rstrip().rpartition("\n")[2]
+        opens = begin == first and (tag["telling"] or "[ask_" in text[start:first]) and not _reads(action)
+        announced = opens or _HUMAN_LEAD_IN.match(line_before) or (action and finishes_task(action))
+        if announced or begin == first or _starts_line(text, begin):
+            yield Utterance(author, start, begin)
+            yield Utterance(Speaker.RELAYED if announced else Speaker.UNSURE, begin, stop)
+            start = stop
     yield Utterance(author, start, end)
 
 

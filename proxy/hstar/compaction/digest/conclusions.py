@@ -15,6 +15,7 @@ from hstar.compaction.render import spell
 from hstar.messages.actions import Action, Place, actions_of, narration_of
 from hstar.messages.items import TEXT, Item, Role
 from hstar.messages.prose import paragraphs_of
+from hstar.messages.speakers import finishes_task
 from hstar.messages.steps import outcomes
 
 FINDINGS_SHARE = 0.35
@@ -29,7 +30,6 @@ SCANNED_CHARS = 12_000
 _SUBAGENT_TOOL = re.compile(
     r"^(?:task|agent|new_task)$|sub_?agent|delegate|(?:spawn|dispatch|run|wait)_agent", re.I
 )
-_FINISHING_TOOL = re.compile(r"attempt_completion|final_answer|^finish$|task_(?:complete|done)", re.I)
 _FINDING = re.compile(
     r"(?:not|n['’]t) (?:work|help|fix|the (?:cause|problem|issue|culprit))|dead[- ]end|ruled? out|red herring"
     r"|\b(?:revert(?:ed|ing)|abandon|giv(?:e|ing) up|no effect|made (?:it|things) worse|root cause|turns out"
@@ -84,7 +84,7 @@ def _reports(items: Sequence[Item], dropped: Sequence[int]) -> Iterator[_Report]
         if not actions_of(items[index]) and items[index + 1].role is not Role.ASSISTANT:
             yield _Report(index, own, narration_of(items[index]))
         for action, result in outcomes(items, index):
-            if _FINISHING_TOOL.search(action.name) and action.arguments:
+            if finishes_task(action) and action.arguments:
                 places = (argument.value for argument in action.arguments)
                 yield _Report(index, own, max(places, key=lambda place: place.end - place.start))
             elif result is not None and _SUBAGENT_TOOL.search(action.name):

@@ -105,7 +105,11 @@ def appraise(items: Sequence[Item], start: int) -> list[Candidate]:
     candidates = []
     for source, passage in passages:
         odds = BASE_LOG_ODDS + AGE_WEIGHT * log1p(ages[source.item] / AGE_SCALE_TOKENS)
-        if source.origin is Origin.OUTPUT and source.action and not source.action.command:
+        if (
+            source.origin is Origin.OUTPUT
+            and source.action
+            and not (source.action.command or source.action.path)
+        ):
             odds += LOOKUP_WEIGHT
         odds += TOPIC_WEIGHT * sum(map(topic.__getitem__, passage.words)) / (len(passage.words) + 1)
         if source.action and source.action.path:

@@ -23,6 +23,12 @@ def agenda(items: Sequence[Item], start: int) -> Iterator[tuple[int, Action]]:
     closed: set[str] = set()
     for index in reversed(range(start, len(items))):
         for action, result in reversed(outcomes(items, index)):
+            # Cline hands its list along with any call.
+            if progress := tuple(each for each in action.arguments if each.name == "task_progress"):
+                if not has_list:
+                    yield index, action._replace(arguments=progress)
+                has_list = True
+                continue
             if not any(tool.search(action.name) for tool in (_TODO_TOOL, _PLAN_TOOL, _TASK_TOOL)):
                 continue
             given = {each.name: text_at(items[index].parts, each.value) for each in action.arguments}

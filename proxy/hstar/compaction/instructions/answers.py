@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from hstar.compaction.plan import Span
 from hstar.messages.items import TEXT, Item, Role
 from hstar.messages.prose import Paragraph, paragraphs_of
+from hstar.messages.speakers import is_output
 
 SHORT_ANSWER_CHARS = 200
 BARE_ANSWER_CHARS = 40
@@ -21,9 +22,9 @@ _LABEL = r"(?:[A-Ha-h]|\d{1,2})"
 _CHOICE = re.compile(
     rf"^\W*+{_LABEL}(?:\W*+$|[.,):]| (?:and|or|please|is|then|but|it is|sounds|looks)\b)"
     rf"|(?i:\b(?:option|approach|choice|number|plan|with|do|take|pick|choose|use|prefer))"
-    r" #?(?:[A-H]|\d{{1,2}})\b"
+    r" #?(?:[A-H]|\d{1,2})\b"
     r"|(?i:\boption [a-h]\b|\bthe (?:first|second|third|last|former|latter)\b|^\W*+(?:both|neither|all of)\b)"
-    r"|第[一二三四]|方案"
+    r"|第[一二三四]|方案|[用选] ?[A-H\d]"
 )
 _ASSENT = re.compile(
     r"\W*+(?:y|yes|yep|yeah|ok|okay|sure|no|nope|agreed?|go ahead|go for it|do (?:it|that|so)|please do"
@@ -38,7 +39,11 @@ _FIRST_OPTION = re.compile(
     r"^[\W_]{0,8}(?:(?i:option|approach|plan|方案) ?[Aa1]\b|[Aa1][.):]|A [-–—])|\([Aa1]\)", re.M
 )
 _LIST = re.compile(r"\s*+(?:[-*•]|\d{1,2}[.)]) ")
-_OFFER = re.compile(r"\b(?:which|prefer|choose|pick|options?)\b[^\n?]{0,200}\?|哪", re.I)
+_OFFER = re.compile(
+    r"\b(?:which|prefer|choose|pick)\b[^\n?]{0,200}\?|\b(?:options?|ways|approaches|alternatives?|choices)\b[^\n]{0,60}:"
+    r"|^\W{0,4}B[.):]|\(b\)|哪|方案",
+    re.I | re.M,
+)
 _ASKING = re.compile(
     r"[?？](?:[\s*_)]|$)|\b(?:let me know|tell me|please confirm|if you(?:'d)? (?:like|want))", re.I
 )
@@ -46,10 +51,10 @@ _ASKING = re.compile(
 
 def answered_part(items: Sequence[Item], index: int, answer: str) -> Span | None:
     """The end of the reply before this message, if the message is too short to stand without it."""
-    if index == 0 or items[index - 1].role is not Role.ASSISTANT:
+    asker = next((at for at in reversed(range(index)) if not _is_aside(items, at)), None)
+    if asker is None or items[asker].role is not Role.ASSISTANT:
         return None
-    answer = answer.strip()
-    text = items[index - 1].text
+    answer, text = answer.strip(), items[asker].text
     start = max(len(text) - len(text.rpartition("</think>")[2]), len(text) - OPTIONS_CHARS)
     paragraphs = paragraphs_of(text, start, len(text))
     if not paragraphs:
@@ -57,13 +62,19 @@ def answered_part(items: Sequence[Item], index: int, answer: str) -> Span | None
     texts = [text[start:end] for start, end, _ in paragraphs]
     opening = answer[:SHORT_ANSWER_CHARS]
     chooses, assents = bool(_CHOICE.search(opening)), bool(_ASSENT.match(opening))
-    is_asked = len(answer) <= SHORT_ANSWER_CHARS and any(map(_OFFER.search, texts[-CLOSING_PARAGRAPHS:]))
+    closing = text[max(start, len(text) - QUESTION_CHARS) :]
+    is_asked = len(answer) <= SHORT_ANSWER_CHARS and _OFFER.search(closing)
     first = _first_option(texts) if chooses or is_asked else None
     if first is None and (len(answer) <= SHORT_ANSWER_CHARS or chooses or assents):
         first = _question(
             texts, paragraphs, expected=(chooses or assents) and len(answer) <= BARE_ANSWER_CHARS
         )
-    return None if first is None else Span(index - 1, TEXT, paragraphs[first].start, paragraphs[-1].end)
+    return None if first is None else Span(asker, TEXT, paragraphs[first].start, paragraphs[-1].end)
+
+
+def _is_aside(items: Sequence[Item], index: int) -> bool:
+    """A system message or a client's note, which may come between a question and its answer."""
+    return items[index].role is Role.SYSTEM or (items[index].role is Role.USER and is_output(items, index))
 
 
 def _first_option(texts: list[str]) -> int | None:

@@ -5,18 +5,18 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from hstar.compaction.instructions.agenda import agenda
-from hstar.compaction.instructions.answers import answered_part
+from hstar.compaction.instructions.answers import SHORT_ANSWER_CHARS, answered_part
 from hstar.compaction.instructions.instruction import Clause, Instruction, Rank
 from hstar.compaction.instructions.pins import Pins, pinned_ranges
 from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Mark, Pieces, Span
-from hstar.compaction.quoting import defused, result_label, whole_call
+from hstar.compaction.quoting import LABELS, defused, result_label, whole_call
 from hstar.compaction.render import spell
-from hstar.messages.actions import Action, Effect
+from hstar.messages.actions import COMMAND_CHARS, Action, Effect, text_at
 from hstar.messages.items import TEXT, Item, Role
-from hstar.messages.pointers import says_unchanged
-from hstar.messages.prose import paragraphs_of, reads_as_prose, sets_rule
-from hstar.messages.speakers import Speaker, Utterance, asks_human, is_output, utterances
+from hstar.messages.pointers import pointed_results
+from hstar.messages.prose import is_list_item, paragraphs_of, reads_as_prose, sets_rule
+from hstar.messages.speakers import Speaker, Utterance, asks_human, finishes_task, is_output, utterances
 from hstar.messages.steps import causes
 
 LONG_MESSAGE_CHARS = 3000
@@ -32,19 +32,14 @@ _RULE_FILE = re.compile(
     r"\b(?:AGENTS?|CLAUDE|GEMINI|QWEN|SKILL|CONVENTIONS|copilot-instructions)(?:\.\w{1,10})?\.md\b"
     r"|\.(?:cursor|cline|windsurf|roo)rules\b|\.(?:cursor|claude|roo)/rules/"
 )
+_SHOWN_BY_SHELL = re.compile(rf"\b(?:cat|sed -n|head|nl|less) [^|;&>\n]{{0,200}}?(?:{_RULE_FILE.pattern})")
+_FAILURE = re.compile(r"\W{0,3}(?:error\b|tool_use_error|cat: )", re.I)
 _SKILL_OPENING = re.compile(r"Base directory for this skill|<skill(?:_content)?[ >]")
 _ROUTINE_NOTE = re.compile(
     r"malware|malicious|(?:todo|task) (?:list|tools)|TodoWrite|was modified, either by|new-diagnostics"
     r"|opened the file|[Tt]oken usage|shorter than the provided offset|contents are empty"
 )
 _OPENING_CHARS = 300
-_LABELS = {
-    Speaker.HUMAN: Phrase.BY_USER,
-    Speaker.SYSTEM: Phrase.BY_SYSTEM,
-    Speaker.CLIENT: Phrase.BY_CLIENT,
-    Speaker.UNSURE: Phrase.BY_UNKNOWN,
-    Speaker.MODEL: Phrase.BY_YOU,
-}
 
 
 def gather(items: Sequence[Item], older: range, pins: Pins) -> list[Instruction]:
@@ -72,12 +67,15 @@ class _Finder:
     def __init__(self, items: Sequence[Item], start: int, pins: Pins) -> None:
         self._items, self._pins = items, pins
         self._causes = causes(items, max(0, start - 1))
+        self._pointers = pointed_results(items, start)
         self._seen: set[object] = set()
+        self._newest_results: dict[int, int] = {}
         self._requests = 0
         self._has_job = False
 
     def forget_repeats(self) -> None:
         self._seen.clear()
+        self._newest_results.clear()
 
     def in_item(self, index: int) -> Iterator[Instruction]:
         cause = self._causes.get(index)
@@ -116,18 +114,14 @@ class _Finder:
 
     def _rank_of_result(self, index: int) -> Rank | None:
         """Of the results of one call, only the newest counts."""
-        if index not in self._causes or says_unchanged(self._items[index]):
+        if index not in self._causes or index in self._pointers or _FAILURE.match(self._items[index].text):
             return None
-        _, action = self._causes[index]
+        actor, action = self._causes[index]
         pinned = self._pins.has_tool(action.name)
-        loaded = _SKILL_TOOL.search(action.name) or (
-            action.kind is Effect.READ and _RULE_FILE.search(action.path)
-        )
-        if not (pinned or loaded) or (
-            action.identity in self._seen and (action.identity, index) not in self._seen
-        ):
+        if not (pinned or _loads_rules(self._items[actor], action)):
             return None
-        self._seen |= {action.identity, (action.identity, index)}
+        if self._newest_results.setdefault(action.identity, index) != index:
+            return None
         return Rank.PIN if pinned else Rank.LOADED
 
     def _clauses(self, index: int, utterance: Utterance, rank: Rank | None) -> Iterator[Clause]:
@@ -143,30 +137,34 @@ class _Finder:
         paragraphs = [
             each for start, end in list(pairwise(edges))[::2] for each in paragraphs_of(text, start, end)
         ]
+        if (
+            speaker is Speaker.UNSURE
+            and rank is Rank.UNSURE
+            and not any(_may_be_typed(text[start:end]) for start, end, pasted in paragraphs if not pasted)
+        ):
+            rank = None
         for position, (start, end, pasted) in enumerate(paragraphs):
             span, words = Span(index, TEXT, start, end), text[start:end]
             inner = 0 < position < len(paragraphs) - 1 and stop - begin > LONG_MESSAGE_CHARS
+            incidental = pasted or (inner and not sets_rule(words) and not is_list_item(words))
             if rank is Rank.PIN or self._pins.matches(words):
                 yield Clause(span, Rank.PIN)
-            elif rank is Rank.LOADED:
+            elif rank is Rank.LOADED or (rank is not None and not incidental):
                 yield Clause(span, rank)
-            elif rank is None or (speaker is Speaker.UNSURE and (pasted or not _may_be_typed(words))):
-                continue
-            elif pasted:
-                yield Clause(span, Rank.PASTE)
-            else:
-                yield Clause(span, min(rank, Rank.UNSURE) if inner and not sets_rule(words) else rank)
+            elif rank is not None and speaker is not Speaker.UNSURE:
+                yield Clause(span, Rank.PASTE if pasted else Rank.UNSURE)
 
     def _labelled(self, index: int, utterance: Utterance, clauses: tuple[Clause, ...]) -> Instruction:
         items, speaker, cause = self._items, utterance.speaker, self._causes.get(index)
         clauses = tuple(sorted(clauses))
         label: Pieces
         if items[index].role is Role.TOOL or speaker in (Speaker.TOOL, Speaker.RELAYED):
-            if cause and asks_human(cause[1]):
+            is_short = utterance.end - utterance.start <= SHORT_ANSWER_CHARS
+            if cause and (asks_human(cause[1]) or (finishes_task(cause[1]) and is_short)):
                 asked = (*whole_call(items, *cause), Mark(Phrase.BY_TOOL, index))
                 return Instruction(index, asked, clauses, from_tool=True, asked_in=cause[0])
             return Instruction(index, result_label(items, index, cause), clauses, from_tool=True)
-        label = (Mark(_LABELS[speaker], index),)
+        label = (Mark(LABELS[speaker], index),)
         if speaker is Speaker.HUMAN and not is_output(items, index):
             question = answered_part(items, index, items[index].text[utterance.start : utterance.end])
             if question:
@@ -187,7 +185,15 @@ class _Finder:
         return is_new
 
 
-def _may_be_typed(paragraph: str) -> bool:
-    return sets_rule(paragraph) or any(
-        " " in line.strip() and reads_as_prose(line) for line in paragraph.split("\n")
+def _loads_rules(actor: Item, action: Action) -> bool:
+    if action.command:
+        return _SHOWN_BY_SHELL.search(text_at(actor.parts, action.command)[:COMMAND_CHARS]) is not None
+    return bool(
+        _SKILL_TOOL.search(action.name) or (action.kind is Effect.READ and _RULE_FILE.search(action.path))
     )
+
+
+def _may_be_typed(paragraph: str) -> bool:
+    """One word on a line, as in a listing, is no sentence, except in a script that has no spaces."""
+    lines = (line.strip() for line in paragraph.split("\n") if reads_as_prose(line))
+    return sets_rule(paragraph) or any(" " in line or not line.isascii() for line in lines)
