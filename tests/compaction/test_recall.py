@@ -67,6 +67,7 @@ REPORT = tool_step("bash", {"command": "cat /var/log/jobs"}, f"{'All is well her
     [
         ("Earlier we saw a backup fail. Fix that next.", True),
         ("Why did the nightly backup of the orders shard fail?", True),
+        ("Which disk had the checksum trouble?", True),
         ("Now add a backup of the settings file.", False),
         ("Can you add a flag for a verbose backup listing?", False),
     ],

@@ -33,9 +33,9 @@ PLACEHOLDER_CHARS = 200
 
 _PLACEHOLDER_WORDS = """
     a and been by bytes call characters chars cleared client compacted content context date elided
-    environment file for has hidden in latest lines masked most note observation of old omitted output previous
-    pruned read redacted refer removed result results save see snipped space the this to tokens tool truncated
-    up version was window
+    environment file for has hidden in latest lines masked most note observation of old omitted output
+    previous pruned read redacted refer removed result results save see snipped space the this to tokens
+    tool truncated up version was window
 """
 _VOCABULARY = frozenset(_PLACEHOLDER_WORDS.split())
 _WORD = re.compile(r'[^\W\d_]+|"')

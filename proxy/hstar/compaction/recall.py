@@ -14,7 +14,7 @@ from hstar.compaction.render import forwarded_size, render, spell
 from hstar.compaction.search import Hit, opening_passage, search
 from hstar.compaction.sizes import Sizes
 from hstar.messages.items import TEXT, Item, Role
-from hstar.messages.pointers import is_question, pointed_results, refers_back, says_unchanged
+from hstar.messages.pointers import asks_for_fact, is_question, pointed_results, refers_back, says_unchanged
 from hstar.messages.speakers import Speaker, is_output, utterances
 from hstar.messages.steps import causes, head_length
 
@@ -25,6 +25,7 @@ AGENT_ITEMS = 20
 REFERENCE_COVERAGE = 0.15
 """How much of a message the best passage must match, if the message says that it refers back."""
 CHAT_COVERAGE = 0.25
+"""The same for any question in a chat, and for a short question of fact anywhere."""
 AGENT_COVERAGE = 0.6
 """An agent can fetch most things again, and attaching passages to every question slowed it down."""
 RUNNER_UP_SHARE = 0.4
@@ -138,7 +139,7 @@ def _least_coverage(items: Sequence[Item], index: int, query: str) -> float:
     if refers_back(query):
         return REFERENCE_COVERAGE
     is_agent = any(is_output(items, earlier) for earlier in range(max(0, index - AGENT_ITEMS), index))
-    return AGENT_COVERAGE if is_agent else CHAT_COVERAGE
+    return AGENT_COVERAGE if is_agent and not asks_for_fact(query) else CHAT_COVERAGE
 
 
 def _missing(items: Sequence[Item], plan: Plan, hits: list[Hit]) -> Iterator[Span]:

@@ -32,6 +32,7 @@ _QUESTION = re.compile(
     r"|(?:^|[.!,] )(?:please )?(?:what|which|who|when|where|why|how|tell me|list|name|repeat|give me)\b",
     re.I | re.M,
 )
+_FACT_QUESTION = re.compile(r"\s*+(?:what|which|who|when|where|how m(?:any|uch))\b[^\n?]{1,120}\?", re.I)
 
 
 def says_unchanged(item: Item) -> bool:
@@ -45,6 +46,10 @@ def refers_back(text: str) -> bool:
 
 def is_question(text: str) -> bool:
     return _QUESTION.search(text) is not None
+
+
+def asks_for_fact(text: str) -> bool:
+    return _FACT_QUESTION.match(text) is not None
 
 
 def pointed_results(items: Sequence[Item], start: int) -> dict[int, int]:

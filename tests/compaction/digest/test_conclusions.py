@@ -34,3 +34,14 @@ def test_a_subagents_findings_are_kept_as_its_result():
     findings = "The token is refreshed in two places.\n\nOnly one of them takes the lock."
     said = conclusions(*tool_step("Task", {"description": "Trace the token"}, findings))
     assert f"[#2 tool result of Task description: Trace the token]\n{findings}" in said
+
+
+def test_nothing_is_said_twice_and_a_bare_acknowledgement_is_left_out():
+    remark = "That did not work, so the mirror is ruled out."
+    steps = [
+        *tool_step("bash", {"command": "fetch"}, "error"),
+        assistant(remark),
+        user("Thanks, next thing."),
+    ]
+    said = conclusions(*steps, assistant("Noted."), user("And another thing."))
+    assert said.count(remark) == 1 and "Noted." not in said

@@ -23,6 +23,8 @@ FINDINGS_SHARE = 0.35
 REPORT_SHARE = 0.45
 """Of the room that is left, what one report may take, so that older ones are heard too."""
 SMALLEST_REPORT_TOKENS = 120
+SHORTEST_REPORT_BYTES = 20
+"""Anything shorter, such as "Done.", reports nothing."""
 FINDING_CHARS = 500
 SCANNED_CHARS = 12_000
 """Of one text. A model that loops can write far more."""
@@ -59,7 +61,7 @@ def write_conclusions(
             for_findings, room = for_findings - size, room - size
             entries.append((index, pieces))
     ends = {span.item: span.start for span in quoted if span.part == TEXT}
-    seen = set()
+    seen = {spell(pieces[-1:], items) for _, pieces in entries}
     for index, label, place in _reports(items, dropped):
         if room < SMALLEST_REPORT_TOKENS // 4:
             break
@@ -67,7 +69,8 @@ def write_conclusions(
             place = place._replace(end=min(place.end, ends.get(index, place.end)))
         allowed = min(room, max(SMALLEST_REPORT_TOKENS, int(room * REPORT_SHARE))) - buffer.size_of(label)
         said = _leading_paragraphs(buffer, index, place, allowed)
-        if said and (words := spell(said, items)) not in seen:
+        words = spell(said, items)
+        if len(words.encode()) >= SHORTEST_REPORT_BYTES and words not in seen:
             seen.add(words)
             room -= buffer.size_of([*label, *said])
             entries.append((index, (*label, *said)))
