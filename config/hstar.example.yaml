@@ -1,7 +1,8 @@
 ## Settings for `hstar serve --config FILE`. hstar needs none of them.
 ## Remove a line's single # to use it. docs/settings.md lists every setting and its default.
 
-## The inference server. Without this, hstar looks on loopback ports 8080, 11434 and 8000.
+## The inference server. Without this, hstar looks on loopback ports 8080, 9931, 11434 and 8000.
+## A list of servers makes a pool.
 #upstream: http://127.0.0.1:8080
 ## What the server cannot tell about itself. Changing a label starts a new speed profile.
 #labels: {hardware: rtx-4090, kv_cache: q8_0}
@@ -38,6 +39,9 @@
 ## More servers. A model goes to the one that `models` names, or else to `upstream`.
 #upstreams:
 #  laptop: {url: "http://127.0.0.1:11434", labels: {hardware: m3-air}}
+
+## The model that answers for names that the server lacks.
+#aliases: {"claude-*": qwen3-coder}
 
 ## On overload hstar steps down to `cheaper`, and on another server error up to `stronger`.
 ## Prices are per million tokens.

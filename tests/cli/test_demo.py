@@ -47,7 +47,7 @@ def test_the_driver_waits_for_hstar_and_then_sends_it_traffic(tmp_path):
             return rows
 
         first, second = asyncio.run(until_two_turns())
-        assert httpx.get(f"{settings.upstream}/health", trust_env=False).is_success
+        assert httpx.get(f"{settings.upstream[0]}/health", trust_env=False).is_success
     assert second.outcome == "ok"
     assert second.cache_read_tokens >= first.input_tokens
 

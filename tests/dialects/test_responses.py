@@ -146,9 +146,9 @@ def test_json_formats():
     assert RESPONSES.read(BODY | {"text": {"verbosity": "low"}}).json_format is None
 
 
-def test_a_cached_count_of_zero_is_not_believed():
+def test_a_cached_count_of_zero_is_read_as_it_stands():
     usage = {"input_tokens": 900, "input_tokens_details": {"cached_tokens": 0}}
-    assert RESPONSES.reply_of({"usage": usage}).usage.cached_tokens is None
+    assert RESPONSES.reply_of({"usage": usage}).usage.cached_tokens == 0
 
 
 def test_a_reply_that_reached_its_cap_is_cut_off_whatever_its_status():

@@ -37,7 +37,7 @@ def test_lists_and_sections_can_be_variables(tmp_path):
     "url", ["http://host:8080", "http://host:8080/v1", "http://host:8080/v1/", "host:8080"]
 )
 def test_an_upstream_is_taken_with_or_without_v1(tmp_path, url):
-    assert load(tmp_path, upstream=url).upstream == "http://host:8080"
+    assert load(tmp_path, upstream=url).upstream == ["http://host:8080"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -62,7 +62,10 @@ WORDINGS = [
         "a total of 5000 tokens: 4000 tokens from the input messages and 1000 tokens for the completion.",
         (4096, 4000, True),
     ),
+    # Ollama Cloud
+    ("prompt too long; exceeded max context length by 4321 tokens", (None, None, False)),
     # LM Studio
+    ("Cannot truncate prompt with n_keep (15028) >= n_ctx (7424)", (7424, None, False)),
     (
         "Trying to keep the first 5000 tokens when context the overflows. However, the model is loaded "
         "with context length of only 4096 tokens, which is not enough.",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from hstar.conversation.memory import StateCell
 from hstar.conversation.prompt import Prompt
-from hstar.upstream.routing import Server
+from hstar.upstream.server import Server
 
 MIN_STREAK = 3
 """Turns in a row by one conversation before the server counts as its own. A cancelled prefill keeps

@@ -13,7 +13,8 @@ from hstar.dialects.base import Dialect, Request
 from hstar.settings import Tuning
 from hstar.store.async_store import AsyncStore
 from hstar.store.plans import Plans
-from hstar.upstream.routing import Need, Route
+from hstar.upstream.routing import Route
+from hstar.upstream.server import Need
 
 
 @dataclass(frozen=True, slots=True)

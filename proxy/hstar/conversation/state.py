@@ -36,6 +36,8 @@ class ConversationState:
     calibration: Calibration
     workload: WorkloadEstimator
     last: CachedPrompt | None = None
+    server: str = ""
+    """The server that `last` went to."""
     turns: int = 0
 
     rendered: Rendered | None = None
@@ -75,6 +77,10 @@ class ConversationState:
 
     def stats(self, prompt: Prompt) -> WorkloadStats:
         return self.workload.stats(self.calibration.tokens(prompt.head_size), self.calibration.scale)
+
+    def on(self, server: str) -> "ConversationState":
+        """Another server has none of the conversation in its cache."""
+        return self if server == self.server else replace(self, server=server, last=None)
 
     def arrived(self, now: float) -> "ConversationState":
         if self.idle_since is None:

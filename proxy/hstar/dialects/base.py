@@ -108,6 +108,8 @@ class Dialect(ABC):
     messages_key = "messages"
     format_keys: tuple[str, ...] = ()
     """The body's keys that constrain the form of the reply."""
+    requires_cached_count = False
+    """So a server that does not know how many tokens were cached may say 0."""
     end_frame = b""
     """A closing frame that is not an event."""
 

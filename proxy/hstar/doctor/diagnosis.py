@@ -26,6 +26,7 @@ _WIDEN = {
     Kind.OLLAMA: "Restart Ollama with OLLAMA_CONTEXT_LENGTH={size}, or put `PARAMETER num_ctx {size}` in "
     "the Modelfile. Requests to /v1 cannot set it.",
     Kind.LLAMACPP: "Start llama-server with --ctx-size of at least {size} for each --parallel slot.",
+    Kind.LLAMASWAP: "In llama-swap's command for the model, set --ctx-size to at least {size} for each slot.",
     Kind.VLLM: "Start vLLM with --max-model-len {size} or more.",
     Kind.GENERIC: "Load the model with a context length of {size} or more.",
 }
@@ -34,6 +35,7 @@ _FIX_CACHE = {
     "same time a slot (OLLAMA_NUM_PARALLEL).",
     Kind.LLAMACPP: "Remove --no-cache-prompt, and give each client that runs at the same time a slot "
     "(--parallel N, with --ctx-size N times as large). A sliding-window model may need --swa-full.",
+    Kind.LLAMASWAP: "Keep llama-swap from swapping the model out, and remove --no-cache-prompt.",
     Kind.VLLM: "Start vLLM with --enable-prefix-caching.",
     Kind.GENERIC: "Turn on the prefix cache. Behind a load balancer, keep each client on one server.",
 }

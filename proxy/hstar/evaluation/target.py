@@ -31,13 +31,12 @@ class Target:
 
 
 def server_names(settings: Settings) -> list[str]:
-    has_default = settings.upstream or not settings.upstreams
-    return [*settings.upstreams, *([DEFAULT_UPSTREAM] if has_default else [])]
+    return [name for pool in settings.pools.values() for name in pool] or [DEFAULT_UPSTREAM]
 
 
 def server_name_for(settings: Settings, model: str | None) -> str:
     name = settings.models[model].upstream if model in settings.models else DEFAULT_UPSTREAM
-    return name if name in (names := server_names(settings)) else names[0]
+    return next(iter(settings.pools.get(name) or server_names(settings)))
 
 
 async def find_target(
@@ -48,11 +47,11 @@ async def find_target(
     load: bool = True,
 ) -> Target:
     """With no `model`, the first that the server lists. Raises Unreachable."""
+    model = model and settings.model_for(model)
     server = server or server_name_for(settings, model)
+    servers = {name: each for pool in settings.pools.values() for name, each in pool.items()}
     async with PooledTransport() as transport:
-        upstream = settings.upstreams.get(server) or settings.upstream_at(
-            settings.upstream or await _local(transport)
-        )
+        upstream = servers.get(server) or settings.upstream_at(await _local(transport))
         probe = Probe(transport, upstream.url, _key_headers(upstream))
         try:
             kind = await discovery.identify(probe)

@@ -63,7 +63,7 @@ class Harness:
         upstream = self.target.upstream
         return Settings(
             **{name: getattr(tuning, name) for name in Tuning.model_fields} | _OFF | {"turn_limits": {}},
-            upstream=upstream_url,
+            upstream=[upstream_url],
             upstream_api_key=upstream.api_key,
             window=self.target.window,
             labels=upstream.labels.model_copy(update={"hardware": self.target.identity.hardware}),

@@ -37,7 +37,7 @@ def admit(
         _, others = models_in_body(dialect.route, raw)
         for name in (*others, *models_in_url(dialect.route, exchange.query)):
             caller.require(name)
-    model = caller.model or request.model or settings.default_model or ""
+    model = caller.model or settings.model_for(request.model) or settings.default_model or ""
     headers = caller.upstream_headers(exchange.headers)
     return Turn(caller, dialect, request, raw, exchange.query, headers, model, bypass, arrived)
 

@@ -3,12 +3,17 @@
 import asyncio
 from time import time
 
-from hstar.errors import UpstreamError
-from hstar.pipeline.turn import Emit, Turn
+from hstar.errors import CopiedMark, UpstreamError
+from hstar.pipeline.turn import Emit, History, Turn
 from hstar.policy.fallback import Retry, Switch, asked_wait, next_step
 from hstar.settings import Settings
 from hstar.telemetry.events import Event
 from hstar.upstream.routing import Route, Upstreams
+from hstar.upstream.server import Server
+
+SESSION_HEADER = "x-session-id"
+ROUTER_HEADERS = (SESSION_HEADER, "x-smg-routing-key")
+"""By which routers keep a session on one server. Left to go by the prefix, they lose it at a compaction."""
 
 
 class Failover:
@@ -18,13 +23,28 @@ class Failover:
         self._settings, self._upstreams, self._turn, self._emit = settings, upstreams, turn, emit
         self._first: Route | None = None
         self._tried, self._retries = {turn.model}, 0
+        self._failed: set[Server] = set()
+        self._headers, self._session = turn.headers, ""
 
-    async def first_route(self) -> Route:
+    async def first_route(self, history: History | None) -> Route:
+        turn = self._turn
+        self._session = turn.headers.get(SESSION_HEADER) or (history.id if history else "")
+        if self._session and turn.may_change:
+            self._headers = dict.fromkeys(ROUTER_HEADERS, self._session) | turn.headers
         self._first = await self._route_to(self._turn.model)
         return self._first
 
     async def route_after(self, failed: Route, error: UpstreamError) -> Route:
-        """The same model after a wait, or another one. Raises the error if there is nothing left to try."""
+        """Another server, the same after a wait, or another model. Raises the error if nothing is left."""
+        # A 404 is for a model, or a stored response, that another server of the pool may have.
+        if (error.status == 404 or error.status >= 500) and not isinstance(error, CopiedMark):
+            self._failed.add(failed.server)
+            if not self._failed.issuperset((await self._upstreams.pool_for(failed.model)).servers):
+                self._emit(Event("retry", {"model": failed.model, "status": error.status, "wait_seconds": 0}))
+                return await self._route_to(failed.model)
+        if not self._turn.may_change:
+            raise error
+        self._failed.clear()
         settings, model = self._settings, failed.config
         backoff = settings.retry_backoff * 2**self._retries if self._retries < settings.retries else None
         wait = asked_wait(error.headers.get("retry-after"), time())
@@ -48,4 +68,6 @@ class Failover:
     async def _route_to(self, model: str) -> Route:
         # Loading a model with its default window would undo the one that the request sets.
         load = self._turn.request.window is None
-        return await self._upstreams.route(model, self._turn.headers, self._first, load)
+        return await self._upstreams.route(
+            model, self._headers, self._first, load, session=self._session, failed=self._failed
+        )

@@ -13,7 +13,7 @@ from hstar.conversation.decide import Assessment
 from hstar.conversation.prompt import Prompt
 from hstar.errors import UpstreamError, UpstreamRefusal
 from hstar.pipeline.turn import Attempt, Rewrite, Turn
-from hstar.upstream.routing import Need
+from hstar.upstream.server import Need
 
 log = logging.getLogger(__name__)
 

@@ -25,7 +25,8 @@ from hstar.telemetry.events import Event
 from hstar.telemetry.faults import report_fault
 from hstar.telemetry.metrics import Metrics
 from hstar.upstream.overflow import Overflow
-from hstar.upstream.routing import Need, Route
+from hstar.upstream.routing import Route
+from hstar.upstream.server import Need
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Rewriter:
             await self.idle.make_way(route.server)
             return Attempt(route)
         routed, transcript = self._routed(turn, history, route), history.transcript
-        routed.cell.state = routed.cell.state.arrived(turn.arrived)
+        routed.cell.state = routed.cell.state.on(route.server.link.name).arrived(turn.arrived)
         warm_up = await self.idle.make_way(route.server, routed.cell, Prompt(transcript))
 
         compactor, change, failed = self.compactors.of(routed), None, False

@@ -88,19 +88,17 @@ class Pipeline:
 
         relay.keep_alive()
         failover = Failover(settings, self.upstreams, turn, emit)
-        route = journal.route = await failover.first_route()
+        route = journal.route = await failover.first_route(history)
         attempt = journal.attempt = await self.rewriter.rewrite(turn, history, route, None, emit)
         while True:
             try:
                 response = journal.response = await send(turn, attempt, relay)
                 break
             except UpstreamError as error:
-                if relay.begun or turn.bypass:
+                if relay.begun:
                     raise
                 attempt, may_pass_now = await self.rewriter.amend(turn, attempt, error, emit)
                 journal.attempt = attempt
-                if not (may_pass_now or turn.may_change):
-                    raise
                 if not may_pass_now:
                     route = journal.route = await failover.route_after(route, error)
                     attempt = journal.attempt = await self.rewriter.rewrite(

@@ -1,5 +1,6 @@
 """Every setting. A field's docstring is its help text, and its name gives the flag and the variable."""
 
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -45,6 +46,11 @@ def _off_for_false(value: Any) -> Any:
 
 
 BaseUrl = Annotated[str, AfterValidator(_base_url)]
+Urls = Annotated[
+    list[str],
+    BeforeValidator(lambda value: listed(value or [])),
+    AfterValidator(lambda urls: list(map(_base_url, urls))),
+]
 Names = Annotated[list[str], BeforeValidator(listed)]
 Key = Annotated[SecretStr, Field(min_length=1)]
 CacheMarkers = Annotated[Literal["off", "5m", "1h"], BeforeValidator(_off_for_false)]
@@ -60,6 +66,8 @@ class Labels(Section):
 
 class Upstream(Section):
     url: BaseUrl
+    more_urls: Urls = []
+    """Servers that form a pool with the first."""
     api_key: Key | None = None
     window: PositiveInt | None = None
     labels: Labels = Labels()
@@ -67,6 +75,12 @@ class Upstream(Section):
     price_per_hour: NonNegativeFloat | None = None
     local: bool | None = None
     """Whether idle time on it is free. By default, true of loopback and of the three known servers."""
+
+    def members(self, name: str) -> dict[str, "Upstream"]:
+        """Each server by itself. In a pool, its address is part of its name."""
+        urls = dict.fromkeys([self.url, *self.more_urls])
+        alone = {url: self.model_copy(update={"url": url, "more_urls": []}) for url in urls}
+        return {name if len(urls) == 1 else f"{name}@{url}": each for url, each in alone.items()}
 
 
 class Price(Section):
@@ -98,8 +112,8 @@ class Workspace(Section):
 
 
 class Settings(Tuning):
-    upstream: BaseUrl | None = None
-    """The inference server, with or without /v1. By default, one found on the usual loopback ports."""
+    upstream: Urls = []
+    """The inference server, with or without /v1. Several form a pool. By default, one found on loopback."""
     upstream_api_key: Key | None = None
     """The key to send to it."""
     window: PositiveInt | None = None
@@ -154,6 +168,8 @@ class Settings(Tuning):
     """More servers, by name."""
     models: dict[str, Model] = {}
     """Each model's upstream, price and fallbacks."""
+    aliases: dict[str, str] = {}
+    """The model that answers for each name or pattern that clients ask for."""
     workspaces: dict[str, Workspace] = {}
     """Workspaces by name. Once there are any, every route but the health checks needs a key."""
     metrics_key: Key | None = None
@@ -187,10 +203,23 @@ class Settings(Tuning):
         limits = self.turn_limits | workspace.settings.turn_limits | workspace.turn_limits
         return Tuning(**inherited | own | {"turn_limits": limits})
 
-    def upstream_at(self, url: str) -> Upstream:
+    def model_for(self, name: str) -> str:
+        """An exact alias comes first, then a name in `models`, then the first pattern that matches."""
+        if name in self.aliases or name in self.models or not name:
+            return self.aliases.get(name, name)
+        return next((model for pattern, model in self.aliases.items() if fnmatchcase(name, pattern)), name)
+
+    @property
+    def pools(self) -> dict[str, dict[str, Upstream]]:
+        """The servers of each upstream."""
+        default = {DEFAULT_UPSTREAM: self.upstream_at(*self.upstream)} if self.upstream else {}
+        return {name: upstream.members(name) for name, upstream in (self.upstreams | default).items()}
+
+    def upstream_at(self, url: str, *more_urls: str) -> Upstream:
         """The default upstream, as the top-level settings describe it."""
         return Upstream(
             url=url,
+            more_urls=list(more_urls),
             api_key=self.upstream_api_key,
             window=self.window,
             labels=self.labels,

@@ -11,6 +11,7 @@ from typing import Any
 from cachetools import LRUCache
 
 from hstar.upstream.discovery import Unreachable, describe, identify
+from hstar.upstream.health import trouble_with
 from hstar.upstream.kinds.info import Kind, ModelInfo
 from hstar.upstream.kinds.registry import BACKENDS
 from hstar.upstream.link import Link
@@ -52,12 +53,12 @@ class Catalog:
                 entry = self._entries.get(model)
         return entry.info if entry else ModelInfo(self.kind or Kind.GENERIC, model, None, known=False)
 
-    async def reachable(self) -> bool:
+    async def trouble(self) -> str | None:
         """Asked without a client's key, a guarded server looks generic, so a known kind is left alone."""
-        kind = await self._identify({})
-        if kind and self.kind is None:
+        trouble = await trouble_with(self._link)
+        if not trouble and self.kind is None and (kind := await self._identify({})):
             self._recognise(kind)
-        return kind is not None
+        return trouble
 
     def expire(self, model: str) -> None:
         if entry := self._entries.get(model):

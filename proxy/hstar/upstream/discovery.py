@@ -16,13 +16,15 @@ from hstar.upstream.probe import Probe, Unreachable
 
 __all__ = ["USUAL_URLS", "Unreachable", "describe", "find_local", "identify", "list_models"]
 
-USUAL_URLS = ("http://127.0.0.1:8080", "http://127.0.0.1:11434", "http://127.0.0.1:8000")
+USUAL_URLS = tuple(f"http://127.0.0.1:{port}" for port in (8080, 9931, 11434, 8000))
 
 
 async def identify(probe: Probe) -> Kind:
     """Raises Unreachable if nothing answers, or the server is still starting."""
     listing = await probe.ask("/v1/models")
     owners = {card["owned_by"].text for card in listing.fields["data"].rows}
+    if "llama-swap" in owners:
+        return Kind.LLAMASWAP
     if "llamacpp" in owners or listing.server == "llama.cpp":
         return Kind.LLAMACPP
     if "vllm" in owners:

@@ -15,7 +15,8 @@ from hstar.errors import Original, UpstreamError, UpstreamRefusal
 from hstar.jsonio import Json, loads_leniently
 from hstar.learning.samples import CacheGuess, Measurement
 from hstar.upstream.link import Link, RequestSpan, body_of, pour, relayed_headers
-from hstar.upstream.routing import Need, Route
+from hstar.upstream.routing import Route
+from hstar.upstream.server import Need
 
 
 class Listener(Protocol):
@@ -91,7 +92,8 @@ async def dispatch(
             else:
                 raw, first_output, only_call, garbled = await body_of(response), None, False, False
                 whole = _whole_reply(link, Original(200, relayed, raw))
-    reply, held_back = dialect.reply_of(whole), only_call and route.backend.holds_back_calls
+    reply = route.server.timing.without_filler(route.backend, dialect, dialect.reply_of(whole))
+    held_back = only_call and route.backend.holds_back_calls
     return UpstreamResponse(route, whole, raw, reply, relayed, span, first_output, held_back, garbled)
 
 

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, I
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from math import inf
 from time import monotonic
 
 import httpx
@@ -15,6 +16,7 @@ from hstar.upstream.probe import Probe
 from hstar.upstream.transport import wire_headers
 
 CONNECT_SECONDS = 10
+DENIED = (401, 403)
 
 _HOP_BY_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "content-length"}
 _NOT_FORWARDED = _HOP_BY_HOP | {"host", "content-encoding", "accept-encoding", "expect", "origin", "cookie"}
@@ -41,6 +43,10 @@ class Link:
         self.in_flight = 0
         self.breaks = 0
         """Connections refused or broken so far. The server may have restarted after each."""
+        self.is_down = False
+        """A connection could not be made, and nothing has answered since."""
+        self.last_served = self.last_failed = -inf
+        """When a POST last succeeded, and when one last met a server error or was denied."""
         self._spans = 0
         self._transport, self._silence_seconds = transport, silence_seconds
         self._timeouts = httpx.Timeout(silence_seconds, connect=CONNECT_SECONDS).as_dict()
@@ -67,12 +73,15 @@ class Link:
         )
         try:
             response = await self._transport.handle_async_request(request)
+            if method == "POST":
+                self._note(response.status_code)
             try:
                 yield response
             finally:
                 await response.aclose()
         except httpx.RequestError as error:
             self.breaks += 1
+            self.is_down |= isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
             raise self._explained(error) from None
 
     @contextmanager
@@ -87,6 +96,13 @@ class Link:
             self.in_flight -= 1
             span.overlapped = span.queued or self._spans != number
             span.ended = monotonic()
+
+    def _note(self, status: int) -> None:
+        self.is_down = False
+        if status == 200:
+            self.last_served = monotonic()
+        elif status >= 500 or status in DENIED:
+            self.last_failed = monotonic()
 
     def _credentials(self, client_headers: Mapping[str, str]) -> dict[str, str]:
         """The upstream's own key if it has one, or else whatever is in the headers given."""

@@ -31,7 +31,8 @@ def _patterns(*patterns: str) -> list[re.Pattern[str]]:
 
 _CODES = ("exceed_context_size_error", "context_length_exceeded")
 _TOO_LONG = _patterns(
-    r"maximum context length|context length (?:is|of) only|prompt is too long",
+    r"maximum context length|context length (?:is|of) only|prompt (?:is )?too long",
+    r"cannot truncate prompt with n_keep",
     r"(?:exceeds?|(?:longer|larger|greater) than) (?:[\w']+ ){0,3}context (?:size|length|window|limit)",
     r"(?:exceeds|longer than) the (?:max_model_len|maximum model length)",
 )

@@ -1,15 +1,13 @@
 """The upstreams, and which of them serves a model."""
 
+import asyncio
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from enum import Enum, auto
 from functools import cached_property
-from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 import httpx
-from cachetools import LRUCache
 
 from hstar.conversation.prompt import Prompt
 from hstar.dialects.base import Dialect, Request
@@ -17,42 +15,19 @@ from hstar.errors import UpstreamError
 from hstar.jsonio import Json
 from hstar.learning.evidence import Identity
 from hstar.settings import DEFAULT_UPSTREAM, Labels, Model, Settings, Upstream
-from hstar.upstream.catalog import MAX_MODELS, Catalog, Spawn
+from hstar.upstream.catalog import Spawn
 from hstar.upstream.discovery import USUAL_URLS, find_local
 from hstar.upstream.kinds.backend import BackendSpec
 from hstar.upstream.kinds.info import ModelInfo
 from hstar.upstream.kinds.registry import BACKENDS
 from hstar.upstream.link import Link, without_credentials
-from hstar.upstream.timing import Timing
+from hstar.upstream.pool import Pool
+from hstar.upstream.server import Need, Server
 
 log = logging.getLogger(__name__)
 
 _UNLISTED = Model()
 _CACHE_MARKERS = {"5m": {"type": "ephemeral"}, "1h": {"type": "ephemeral", "ttl": "1h"}}
-
-
-class Need(Enum):
-    """What a model's server has shown that it needs of a rewritten history."""
-
-    REASONING = auto()
-    """It refuses an earlier turn that has lost its reasoning."""
-    UNBOUND_THINKING = auto()
-    """It refuses thinking that was done under another history, unless it is told to drop that."""
-
-
-class Server:
-    """One upstream, and what hstar has found out about it."""
-
-    def __init__(self, link: Link, spawn: Spawn) -> None:
-        self.link, self.catalog, self.timing = link, Catalog(link, spawn), Timing()
-        self.needs: LRUCache[str, frozenset[Need]] = LRUCache(MAX_MODELS)
-
-    @property
-    def is_local(self) -> bool:
-        if (configured := self.link.upstream.local) is not None:
-            return configured
-        kind = self.catalog.kind
-        return (kind is not None and BACKENDS[kind].self_hosted) or _is_loopback(self.link.url)
 
 
 @dataclass(frozen=True)
@@ -66,6 +41,8 @@ class Route:
     headers: Mapping[str, str]
     """The client's, as far as this upstream may see them."""
     needs: frozenset[Need] = frozenset()
+    session: str = ""
+    """What keeps a conversation on one server of a pool."""
 
     @property
     def backend(self) -> BackendSpec:
@@ -111,13 +88,12 @@ def identity_of(upstream: str, labels: Labels, info: ModelInfo) -> Identity:
 class Upstreams:
     def __init__(self, settings: Settings, transport: httpx.AsyncBaseTransport, spawn: Spawn) -> None:
         self._settings, self._transport, self._spawn = settings, transport, spawn
+        self.pools: dict[str, Pool] = {}
         self.servers: dict[str, Server] = {}
-        for name, upstream in settings.upstreams.items():
-            self._add(name, upstream)
-        if settings.upstream:
-            self._add(DEFAULT_UPSTREAM, settings.upstream_at(settings.upstream))
+        for name, members in settings.pools.items():
+            self._add(name, members)
 
-    async def server_for(self, model: str) -> Server:
+    async def pool_for(self, model: str) -> Pool:
         name = self._settings.models.get(model, _UNLISTED).upstream
         if not self.servers:
             await self.search()
@@ -126,18 +102,30 @@ class Upstreams:
                 f"No inference server answers at {', '.join(USUAL_URLS)}. Start one, or give --upstream."
             )
             raise UpstreamError(502, "upstream_unreachable", message)
-        return self.servers.get(name) or next(iter(self.servers.values()))
+        return self.pools.get(name) or next(iter(self.pools.values()))
+
+    async def server_for(self, model: str) -> Server:
+        """For a request that belongs to no conversation."""
+        return await (await self.pool_for(model)).any_that_works()
 
     async def route(
-        self, model: str, headers: Mapping[str, str], first: Route | None = None, load: bool = True
+        self,
+        model: str,
+        headers: Mapping[str, str],
+        first: Route | None = None,
+        load: bool = True,
+        *,
+        session: str = "",
+        failed: Collection[Server] = (),
     ) -> Route:
         """`first` is the route that the client meant its own credentials for."""
-        server = await self.server_for(model)
-        if first and first.server is not server:
+        pool, session = await self.pool_for(model), first.session if first else session
+        if first and first.server not in pool.servers:
             headers = without_credentials(headers)
+        server = pool.server_for(session, failed)
         info = await server.catalog.describe(model, headers, load)
         config, needs = self._settings.models.get(model, _UNLISTED), server.needs.get(model, frozenset())
-        return Route(model, config, server, info, headers, needs)
+        return Route(model, config, server, info, headers, needs, session)
 
     async def search(self) -> None:
         """Look for a server on the usual loopback ports, leaving out hstar's own."""
@@ -145,31 +133,31 @@ class Upstreams:
         found = await find_local(self._transport, urls)
         if found and not self.servers:
             log.info("Found %s at %s.", found[1], found[0])
-            self._add(DEFAULT_UPSTREAM, self._settings.upstream_at(found[0]))
+            self._add(DEFAULT_UPSTREAM, {DEFAULT_UPSTREAM: self._settings.upstream_at(found[0])})
 
-    async def reachability(self) -> dict[str, bool]:
+    async def troubles(self) -> dict[str, str | None]:
+        """What is wrong with each server, if anything."""
         if not self.servers:
             await self.search()
-        return {name: await server.catalog.reachable() for name, server in self.servers.items()}
+        found = await asyncio.gather(*(server.catalog.trouble() for server in self.servers.values()))
+        return dict(zip(self.servers, found, strict=True))
 
     async def greet(self) -> None:
         """At start-up, warn of what does not answer."""
-        reachable = await self.reachability()
-        if not reachable:
+        troubles = await self.troubles()
+        if not troubles:
             log.warning(
                 "No inference server was found on the usual ports. hstar looks again at each request."
             )
-        for name in (name for name, up in reachable.items() if not up):
-            log.warning("The upstream at %s does not answer yet.", self.servers[name].link.url)
+        for name, trouble in troubles.items():
+            if trouble:
+                log.warning("The upstream at %s %s.", self.servers[name].link.url, trouble)
 
-    def _add(self, name: str, upstream: Upstream) -> None:
-        link = Link(name, upstream, self._transport, self._settings.upstream_timeout)
-        self.servers[name] = Server(link, self._spawn)
-
-
-def _is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+    def _add(self, name: str, members: Mapping[str, Upstream]) -> None:
+        silence = self._settings.upstream_timeout
+        servers = {
+            member: Server(Link(member, upstream, self._transport, silence), self._spawn)
+            for member, upstream in members.items()
+        }
+        self.servers |= servers
+        self.pools[name] = Pool(list(servers.values()), self._spawn)

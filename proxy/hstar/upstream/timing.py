@@ -4,7 +4,9 @@ Unless a server reports its own timings, the end of the prefill shows only as th
 stream. So hstar asks for one where that cannot change the reply, and stops once a server has refused.
 """
 
-from hstar.dialects.base import Dialect, Request, Usage
+from dataclasses import replace
+
+from hstar.dialects.base import Dialect, Reply, Request, Usage
 from hstar.jsonio import Json
 from hstar.upstream.kinds.backend import BackendSpec
 
@@ -16,6 +18,7 @@ class Timing:
         self._gave_timings: set[str] = set()
         self._omits_timings: set[str] = set()
         self._refuses_streams: set[str] = set()
+        self._counts_cached: set[str] = set()
 
     def timeable(
         self, backend: BackendSpec, dialect: Dialect, request: Request, body: Json, may_stream: bool
@@ -27,6 +30,15 @@ class Timing:
             return body
         is_safe = request.stream or (may_stream and dialect.streams_alike(body))
         return dialect.timeable(body) if is_safe else body
+
+    def without_filler(self, backend: BackendSpec, dialect: Dialect, reply: Reply) -> Reply:
+        """A required count of cached tokens may be 0 for "unknown", until the server has given another."""
+        if not dialect.requires_cached_count or backend.counts_cached:
+            return reply
+        if reply.usage.cached_tokens:
+            self._counts_cached.add(dialect.name)
+        is_real = dialect.name in self._counts_cached
+        return reply if is_real else replace(reply, usage=replace(reply.usage, cached_tokens=None))
 
     def note_reply(self, backend: BackendSpec, dialect: Dialect, usage: Usage) -> None:
         if usage.prefill_seconds and usage.prompt_tokens:

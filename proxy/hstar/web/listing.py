@@ -23,7 +23,7 @@ def needs_own_listing(route: str, upstreams: Upstreams, caller: Caller) -> bool:
     """Or else the upstream's is relayed."""
     if caller.has_model_rules:
         return route.lower() in _LISTINGS
-    return route == MODELS_ROUTE and len(upstreams.servers) > 1
+    return route == MODELS_ROUTE and len(upstreams.pools) > 1
 
 
 async def list_models(
@@ -31,7 +31,7 @@ async def list_models(
 ) -> None:
     """What the default upstream lists, and on OpenAI's route the models that the settings name as well."""
     link, headers = (await upstreams.server_for("")).link, caller.upstream_headers(exchange.headers)
-    others_serve = route == MODELS_ROUTE and len(upstreams.servers) > 1
+    others_serve = route == MODELS_ROUTE and len(upstreams.pools) > 1
     listing: Json = {"object": "list"}
     with exchange.until_hangup(), suppress(*[UpstreamError] if others_serve else []):
         listing = await _fetch(link, route, headers)

@@ -47,7 +47,7 @@ def own_routes(
     @router.api_route("/readyz", methods=["GET", "HEAD"])
     async def readyz() -> Response:
         """Ready when an upstream answers. Requests are served without the store, so it has no say."""
-        ready = any((await upstreams.reachability()).values())
+        ready = None in (await upstreams.troubles()).values()
         health = "failing" if store.trouble else "ok"
         return JSONResponse(
             {"status": "ok" if ready else "no upstream", "store": health}, 200 if ready else 503
@@ -84,11 +84,11 @@ def own_routes(
 
 async def _notes(upstreams: Upstreams, store: AsyncStore, caller: Caller) -> list[str]:
     notes = []
-    for name, up in (await upstreams.reachability()).items():
+    for name, trouble in (await upstreams.troubles()).items():
         server = upstreams.servers[name]
         notes.append(
             f"The upstream at {server.link.url} "
-            + (f"is {server.catalog.kind}." if up else "does not answer.")
+            + (f"{trouble}." if trouble else f"is {server.catalog.kind}.")
         )
     if caller.tuning.shadow:
         notes.append("Shadow mode: nothing is changed, and savings are what would have been saved.")

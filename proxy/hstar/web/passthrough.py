@@ -9,6 +9,8 @@ from hstar.background.idle import IdleWork
 from hstar.dialects.shapes import dig
 from hstar.errors import UpstreamError
 from hstar.jsonio import loads
+from hstar.pipeline.admit import wants_bypass
+from hstar.pipeline.counting import COUNTING_ROUTES, Counting
 from hstar.pipeline.exchange import Exchange
 from hstar.pipeline.turn import Caller
 from hstar.policy.named_models import models_in_body, models_in_url
@@ -29,14 +31,17 @@ GENERATION_ROUTES = {
     "/invocations",
 }
 _ALSO_BUSY = {"/v1/embeddings", "/embeddings", "/embedding", "/api/embed", "/api/embeddings", "/v1/rerank"}
-_ONLY_DESCRIBE = {"/tokenize", "/detokenize", "/apply-template", "/api/show", "/v1/messages/count_tokens"}
+_ONLY_DESCRIBE = {"/tokenize", "/detokenize", "/apply-template", "/api/show", *COUNTING_ROUTES}
 _UNPINNED = _ALSO_BUSY | _ONLY_DESCRIBE | {"/v1/audio/speech", "/v1/images/generations", "/v1/moderations"}
 """These write no text, so a workspace's own model does not stand in for the one that they name."""
 
 
 class Passthrough:
-    def __init__(self, settings: Settings, upstreams: Upstreams, idle: IdleWork, metrics: Metrics) -> None:
+    def __init__(
+        self, settings: Settings, upstreams: Upstreams, idle: IdleWork, metrics: Metrics, counting: Counting
+    ) -> None:
         self._settings, self._upstreams, self._idle, self._metrics = settings, upstreams, idle, metrics
+        self._counting = counting
         self._announced: set[str] = set()
 
     async def serve(self, exchange: Exchange, caller: Caller, route: str, body: bytes, is_turn: bool) -> None:
@@ -44,6 +49,8 @@ class Passthrough:
         path, headers = exchange.scope["path"], caller.upstream_headers(exchange.headers)
         unmanaged = exchange.scope["method"] == "POST" and route in GENERATION_ROUTES
         generates = unmanaged or is_turn
+        if self._settings.aliases and (unmanaged or path in _ONLY_DESCRIBE):
+            body = _with_real_model(self._settings, body)
         if caller.has_model_rules:
             model, body = _held_to_rules(exchange, caller, route, body, generates)
             if body:  # or a server could read the same bytes as a form, and find another model in them
@@ -52,7 +59,10 @@ class Passthrough:
             model = _model_in(body)
         if unmanaged:
             self._announce(route)
-        server = await self._upstreams.server_for(model or caller.model or self._settings.default_model or "")
+        model = model or caller.model or self._settings.default_model or ""
+        if path in COUNTING_ROUTES and not (caller.tuning.shadow or wants_bypass(exchange.headers)):
+            body = await self._counting.as_forwarded(caller, path, caller.model or model, headers, body)
+        server = await self._upstreams.server_for(model)
         uses_model = generates or path in _ALSO_BUSY
         with exchange.until_hangup():
             if uses_model:
@@ -90,6 +100,12 @@ def _model_in(body: bytes) -> str:
         return dig(loads(body), str, "model") or "" if body else ""
     except ValueError:
         return ""
+
+
+def _with_real_model(settings: Settings, body: bytes) -> bytes:
+    asked = _model_in(body)
+    model = settings.model_for(asked)
+    return body if model == asked else json.dumps(loads(body) | {"model": model}).encode()
 
 
 def _held_to_rules(

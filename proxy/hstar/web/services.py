@@ -14,6 +14,7 @@ from hstar.background.tasks import Tasks
 from hstar.background.upkeep import Upkeep
 from hstar.background.warm_ups import WarmUps
 from hstar.conversation.memory import Memory
+from hstar.pipeline.counting import Counting
 from hstar.pipeline.rewrite import Rewriter
 from hstar.pipeline.story import Pipeline
 from hstar.settings import Settings
@@ -50,7 +51,7 @@ class Services:
         self.pipeline = Pipeline(
             settings, Memory(), upstreams, rewriter, warm_ups, learner, ledger, metrics, publish
         )
-        self.passthrough = Passthrough(settings, upstreams, idle, metrics)
+        self.passthrough = Passthrough(settings, upstreams, idle, metrics, Counting(store, upstreams))
         self.own_routes = own_routes(upstreams, store, ledger, learner, metrics, events)
         self._transport, self._tasks = transport, tasks
         self._upkeep = Upkeep(store, learner, ledger, tasks, metrics)

@@ -24,6 +24,7 @@ class Responses(Dialect):
     route = "/v1/responses"
     framing = NAMED_SSE
     messages_key = "input"
+    requires_cached_count = True
     format_keys = ("text",)
 
     def read(self, body: Json) -> Request:
@@ -185,8 +186,7 @@ def _counts(prompt_tokens: int, output_tokens: int) -> Json:
 def _usage_of(whole: Json) -> Usage:
     usage = Usage(
         prompt_tokens=count(whole, "usage", "input_tokens"),
-        # The field is required, so Ollama fills it with 0 whatever was cached.
-        cached_tokens=count(whole, "usage", "input_tokens_details", "cached_tokens") or None,
+        cached_tokens=count(whole, "usage", "input_tokens_details", "cached_tokens"),
         cache_write_tokens=count(whole, "usage", "input_tokens_details", "cache_write_tokens"),
         output_tokens=count(whole, "usage", "output_tokens"),
     )

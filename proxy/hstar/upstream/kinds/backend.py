@@ -26,6 +26,8 @@ class BackendSpec:
 
     timed_dialects: tuple[str, ...] = ()
     """Dialects in which its replies hold their own timings."""
+    counts_cached: bool = False
+    """Where a dialect requires a count of cached tokens, a zero is a real count and not a filler."""
     holds_back_calls: bool = False
     """A tool call is streamed only once it is whole, so its arrival does not mark the end of the prefill."""
     can_stream: bool = False

@@ -7,6 +7,7 @@ from enum import StrEnum
 
 class Kind(StrEnum):
     LLAMACPP = "llama.cpp"
+    LLAMASWAP = "llama-swap"
     OLLAMA = "ollama"
     VLLM = "vllm"
     GENERIC = "generic"

@@ -21,7 +21,7 @@ async def describe(probe: Probe, model: str, load: bool) -> ModelInfo:
     return ModelInfo(
         Kind.LLAMACPP,
         name,
-        window=_window(props) or card["meta"]["n_ctx"].count,  # a key guards /props but not the card
+        window=window_in(props) or card["meta"]["n_ctx"].count,  # a key guards /props but not the card
         quantisation=quantisation_in(name),
         slots=props["total_slots"].count,
         loaded=props["is_sleeping"].value is not True,
@@ -44,7 +44,7 @@ async def _describe_routed(probe: Probe, cards: list[Fields], model: str, *, loa
     return ModelInfo(
         Kind.LLAMACPP,
         name,
-        window=_window(props),
+        window=window_in(props),
         quantisation=quantisation_in(options.get("--model", "")) or quantisation_in(name),
         kv_cache=_cache_types(options),
         slots=props["total_slots"].count,
@@ -57,7 +57,7 @@ def _names(card: Fields) -> list[str]:
     return [card["id"].text, *(alias.text for alias in card["aliases"].rows)]
 
 
-def _window(props: Fields) -> int | None:
+def window_in(props: Fields) -> int | None:
     """Already divided among the slots."""
     return props["default_generation_settings"]["n_ctx"].count
 
@@ -68,4 +68,4 @@ def _cache_types(options: dict[str, str]) -> str:
     return "" if keys == values == DEFAULT_CACHE_TYPE else f"{keys}/{values}"
 
 
-BACKEND = BackendSpec(describe, timed_dialects=(CHAT.name,))
+BACKEND = BackendSpec(describe, timed_dialects=(CHAT.name,), counts_cached=True)

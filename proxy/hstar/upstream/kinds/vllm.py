@@ -43,5 +43,6 @@ def _cache_labels(metrics: bytes) -> dict[str, str]:
 
 BACKEND = BackendSpec(
     describe,
+    counts_cached=True,
     can_stream=True,  # except with a field such as prompt_logprobs
 )
