@@ -137,3 +137,20 @@ def test_a_trusted_clock_expires_rows_however_long_the_silence(connect):
     store.add_rows([row(time=time.time() - 365 * SECONDS_PER_DAY)])
     store.expire(trust_clock=True)
     assert list(store.rows()) == []
+
+
+def test_a_note_is_replaced(connect):
+    connect().set_notes({b"a": b"1", b"b": b"2"})
+    connect().set_notes({b"a": b"3"})
+    assert connect().find_plans([b"a", b"b"]) == {b"a": [b"3"], b"b": [b"2"]}
+
+
+def test_the_latest_rows_of_one_workspace_are_found_behind_any_number_of_others(connect):
+    name, now = 'dé"v', time.time()
+    mine = [row(workspace=name, run=run, time=now - 10 + n) for n, run in enumerate("aba")]
+    posing = row(workspace=f"{name}2", model_used=f'","workspace":"{name}', time=now)
+    store = connect()
+    store.add_rows([*mine, *[posing] * 2500])
+    assert store.latest_rows(2, workspace=name) == mine[1:]
+    assert store.latest_rows(9, workspace=name, run="a") == mine[::2]
+    assert store.latest_rows(9, since=now - 8.5, workspace=name) == mine[2:]

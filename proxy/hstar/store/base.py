@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from hstar.store.retention import PROBATION_SECONDS, believed_time
 from hstar.store.rows import LedgerRow
@@ -30,6 +30,10 @@ class Store(ABC):
         """Store a plan durably unless that generation is there already; return the one that is."""
 
     @abstractmethod
+    def set_notes(self, notes: Mapping[bytes, bytes]) -> None:
+        """Store small values that are found, and expire, as plans do. Unlike a plan, a note is replaced."""
+
+    @abstractmethod
     def profiles(self) -> dict[str, bytes]: ...
 
     @abstractmethod
@@ -47,8 +51,8 @@ class Store(ABC):
         """Ledger rows with since <= time < until, oldest first."""
 
     @abstractmethod
-    def latest_rows(self, limit: int) -> list[LedgerRow]:
-        """The newest ledger rows, oldest first."""
+    def latest_rows(self, limit: int, since: float = 0, **having: str) -> list[LedgerRow]:
+        """The newest ledger rows whose fields have these values, oldest first."""
 
     def expire(self, trust_clock: bool = False) -> None:
         """Remove unused plans and old ledger rows."""

@@ -1,5 +1,6 @@
 """What both stores write the same way: a ledger row as JSON, and the format version."""
 
+from collections.abc import Mapping
 from dataclasses import fields
 
 import orjson
@@ -27,6 +28,11 @@ def encode_row(row: LedgerRow) -> bytes:
             if (value := getattr(row, name)) is not None
         }
     )
+
+
+def encoded_fields(values: Mapping[str, str]) -> list[bytes]:
+    """How each stands in an encoded row. Quotes within a value are escaped, so no value can pass for one."""
+    return [orjson.dumps({name: value[:LONGEST_TEXT]})[1:-1] for name, value in values.items()]
 
 
 def decode_row(data: bytes | str) -> LedgerRow:

@@ -6,8 +6,9 @@ The format is checked on every call, because a newer replica may migrate it at a
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import count
 from typing import Any
 
 import redis
@@ -15,7 +16,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from hstar.store.base import Store, StoreError
-from hstar.store.codec import FormatError, decode_row, encode_row, refuse_newer
+from hstar.store.codec import FormatError, decode_row, encode_row, encoded_fields, refuse_newer
 from hstar.store.retention import Retention
 from hstar.store.rows import LedgerRow
 
@@ -86,6 +87,12 @@ class RedisStore(Store):
             stored: bytes = together.execute()[1]
         return stored
 
+    def set_notes(self, notes: Mapping[bytes, bytes]) -> None:
+        with self._checked() as client, client.pipeline() as together:
+            for key, note in notes.items():
+                together.hset(_plans_name(key), 0, note).pexpire(_plans_name(key), self._plan_ms)
+            together.execute()
+
     def profiles(self) -> dict[str, bytes]:
         with self._checked() as client:
             return {key.decode(): profile for key, profile in client.hgetall(PROFILES).items()}
@@ -130,9 +137,17 @@ class RedisStore(Store):
                 since, seen_at_since = page[-1][1], 0
             seen_at_since += sum(score == since for _, score in page)
 
-    def latest_rows(self, limit: int) -> list[LedgerRow]:
+    def latest_rows(self, limit: int, since: float = 0, **having: str) -> list[LedgerRow]:
+        """A row that is added meanwhile shifts the pages, so a member may be met twice."""
+        fields, found = encoded_fields(having), dict[bytes, None]()
         with self._checked() as client:
-            return [_row_of(member) for member in client.zrange(LEDGER, -limit, -1)] if limit else []
+            for start in count(step=PAGE_ROWS):
+                page = client.zrevrange(LEDGER, start, start + PAGE_ROWS - 1, withscores=True)
+                recent = [member for member, score in page if score >= since]
+                found |= dict.fromkeys(each for each in recent if all(field in each for field in fields))
+                if len(found) >= limit or len(recent) < PAGE_ROWS:
+                    break
+            return [_row_of(member) for member in reversed(list(found)[:limit])]
 
     def _last_turn(self, before: float) -> float | None:
         with self._checked() as client:

@@ -10,14 +10,14 @@ import sqlite3
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import orjson
 
 from hstar.store.base import Store, StoreError
-from hstar.store.codec import FormatError, decode_row, encode_row, refuse_newer
+from hstar.store.codec import FormatError, decode_row, encode_row, encoded_fields, refuse_newer
 from hstar.store.retention import Retention
 from hstar.store.rows import LedgerRow
 
@@ -92,6 +92,11 @@ class SqliteStore(Store):
             stored: bytes = db.execute(query, (name, generation)).fetchone()[0]
         return stored
 
+    def set_notes(self, notes: Mapping[bytes, bytes]) -> None:
+        rows = [(key.hex(), time.time(), note) for key, note in notes.items()]
+        with self._writing() as db:
+            db.executemany("INSERT OR REPLACE INTO plans VALUES (?, 0, ?, ?)", rows)
+
     def profiles(self) -> dict[str, bytes]:
         with self._reading() as db:
             return dict(db.execute("SELECT key, profile FROM profiles"))
@@ -118,9 +123,12 @@ class SqliteStore(Store):
             for (turn,) in db.execute(query, (since, float("inf") if until is None else until)):
                 yield decode_row(turn)
 
-    def latest_rows(self, limit: int) -> list[LedgerRow]:
+    def latest_rows(self, limit: int, since: float = 0, **having: str) -> list[LedgerRow]:
+        fields = [field.decode() for field in encoded_fields(having)]
+        where = "time >= ?" + " AND instr(turn, ?)" * len(fields)
+        query = f"SELECT turn FROM ledger WHERE {where} ORDER BY time DESC, rowid DESC LIMIT ?"
         with self._reading() as db:
-            newest = db.execute("SELECT turn FROM ledger ORDER BY time DESC, rowid DESC LIMIT ?", (limit,))
+            newest = db.execute(query, (since, *fields, limit))
             return [decode_row(turn) for (turn,) in reversed(newest.fetchall())]
 
     def _last_turn(self, before: float) -> float | None:
