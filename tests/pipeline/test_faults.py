@@ -181,10 +181,10 @@ def test_sigkill_loses_no_plan(tmp_path):
             while not agent.compactions:
                 agent.work(hstar, 1)
             hstar.process.kill()
-        with proxy(backend.url, tmp_path, threshold=9000, keep=1500) as hstar:
-            agent.work(hstar, 3)
+        with proxy(backend.url, tmp_path, threshold=4000, keep=2500) as hstar:
+            agent.work(hstar, 1)
     assert cache_breaks(prompts_of(backend)) == agent.compactions
-    assert agent.noted("action")[-3:] == ["reuse"] * 3
+    assert agent.noted("action")[-1] == "reuse"
 
 
 @contextmanager

@@ -48,7 +48,7 @@ def test_starts_with_the_clock_a_year_ahead_lose_nothing(tmp_path, monkeypatch):
                 hstar.chat()
         [after_the_leap] = stored_profiles(tmp_path)
         assert len(stored_rows(tmp_path)) == 16
-        assert sql(tmp_path, "SELECT key, plan FROM plans") == plans != []
+        assert set(sql(tmp_path, "SELECT key, plan FROM plans")) >= set(plans) != set()
         teach(tmp_path, backend)
     [profile] = stored_profiles(tmp_path)
     assert after_the_leap.learned and profile.speeds.samples >= after_the_leap.speeds.samples + 14

@@ -5,20 +5,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hstar.web.status.charts import MAX_INTERVALS, Axis, cost_chart, sawtooth, speed_chart
-from hstar.web.status.page import MAX_CONVERSATIONS, render_status
+from hstar.web.status.charts import MAX_INTERVALS, Axis, cost_chart, sawtooth, size_chart, speed_chart
+from hstar.web.status.page import PAGE_RUNS, Surroundings, render_status
 from tests.support.ledger import row
+from tests.support.pages import text_of
 from tests.support.profiles import report
 
 
-def text_of(page):
-    return " ".join(re.sub(r"<[^>]*>", " ", page.partition("<body>")[2]).split())
-
-
-def test_an_empty_page_says_what_to_do():
-    text = text_of(render_status([], [], ["llama.cpp is unreachable"]))
-    assert "llama.cpp is unreachable" in text
-    assert "base URL" in text
+def told(rows=(), profiles=(), **options):
+    return text_of(render_status(profiles, rows, Surroundings(), **options))
 
 
 @pytest.mark.parametrize(
@@ -33,28 +28,86 @@ def test_an_empty_page_says_what_to_do():
     ],
 )
 def test_each_stage_of_learning_is_told(options, expected):
-    assert expected in text_of(render_status([report(**options)], [], []))
+    assert expected in told(profiles=[report(**options)])
 
 
-def test_savings_are_net_and_shadow_savings_are_not_claimed():
+def test_savings_are_net_with_a_baseline_and_shadow_savings_are_not_claimed():
     saved = [("reuse", 100), ("compact", -10), ("shadow", 30), ("pass", None)]
-    text = text_of(render_status([], [row(action=a, estimated_seconds_saved=s) for a, s in saved], []))
-    assert "Time saved 1.5 min estimated" in text
-    assert "Would save 30.0 s estimated" in text
+    text = told(
+        [row(action=action, estimated_seconds_saved=each, total_seconds=30) for action, each in saved]
+    )
+    assert "Time saved, estimated 1.5 min The model took 2.0 min instead of about 3.5 min" in text
+    assert "Would save, estimated 30.0 s" in text
 
 
-def test_the_newest_conversations_come_first():
-    rows = [row(conversation=f"talk-{n}") for n in [*range(30), 0]]
-    listed = re.findall(r"talk-(\d+)", render_status([], rows, []))
-    assert listed == ["0", *map(str, range(29, 30 - MAX_CONVERSATIONS, -1))]
+def test_what_was_given_up_is_of_each_runs_latest_prompt():
+    sizes = [("a", 30_000, 10_000, 1), ("b", 9000, 4000, 0), ("a", 50_000, 12_000, 2)]
+    rows = [
+        row(run=run, action="compact", original_tokens=sent, input_tokens=seen, instructions_dropped=lost)
+        for run, sent, seen, lost in sizes
+    ]
+    assert "Tokens given up 43K Among them 2 instructions." in told(rows)
+
+
+def test_trims_are_compactions():
+    text = told([row(run="a", action="trim")] * 41)
+    assert "Compactions 41 41 by a limit on messages" in text
+    assert text.count("Compactions 41") == 2
+
+
+def test_a_shadowed_run_shows_what_it_would_have_saved():
+    shadowed = row(run="a", action="shadow", estimated_seconds_saved=12, compaction_reason="threshold")
+    text = told([row(run="a", estimated_seconds_saved=0.0), shadowed])
+    assert "Would compact 1 time Would save 12.0 s" in text
+    assert "Compactions 0 1 more but for shadow mode" in text
+    assert "Saved" not in text
+
+
+def test_a_refusal_shows_even_when_a_success_follows():
+    text = told([row(outcome="refused"), row(run="a", outcome="upstream_error"), row(run="a")])
+    assert "1 refused by hstar, 1 failed at the server." in text
+    assert text.count("1 failed at the server") == 2
+
+
+def test_the_newest_runs_come_first_and_the_rest_can_be_reached():
+    rows = [row(run=f"talk-{n}", model_used=f"model-{n % 3}") for n in [*range(30), 0]]
+
+    def listed(**options):
+        return [int(n) for n in re.findall(r"talk-(\d+)", told(rows, **options))]
+
+    assert listed() == [0, *range(29, 30 - PAGE_RUNS, -1)]
+    assert "Show more of the other 20" in told(rows)
+    assert len(listed(shown=30)) == 30
+    assert listed(query="MODEL-1 talk-2") == [28, 25, 22]
+    assert "No run in the latest 31 requests matches" in told(rows, query="absent")
+
+
+def test_rows_from_before_runs_had_ids_go_by_their_conversation():
+    page = render_status([], [row(conversation="old", action="compact")] * 2, Surroundings())
+    assert page.count("<code>old</code>") == 1
+    assert "/hstar/runs/" not in page
 
 
 def test_users_text_stays_text():
     markup = '"><marquee>{{ 7 * 7 }}'
-    named = row(conversation=markup, workspace=markup, model_used=markup, task_type=markup)
-    page = render_status([report(markup)], [named], [markup])
+    named = row(conversation=markup, run=markup, model_used=markup, task_type=markup)
+    page = render_status([report(markup)], [named], Surroundings(markup, markup, [markup], [markup]), markup)
     assert "<marquee" not in page
-    assert page.count("&lt;marquee&gt;{{ 7 * 7 }}") == 6
+    assert page.count("&lt;marquee&gt;{{ 7 * 7 }}") == 8
+
+
+def test_the_page_says_why_h_star_is_past_the_lowest_point():
+    assert "H* is later, because that keeps more history" in told(profiles=[report(prefer="memory")])
+
+
+def test_a_runs_chart_starts_from_zero_and_marks_each_compaction():
+    sizes = [("pass", 50, 50), ("pass", 100, 100), ("compact", 200, 20)]
+    chart = size_chart(
+        [row(action=action, original_tokens=sent, input_tokens=seen) for action, sent, seen in sizes]
+    )
+    assert (chart.y.low, chart.y.high) == (0, 200)
+    assert chart.compactions == [(chart.x.at(3), 90)]
+    assert size_chart([row()]) is None
 
 
 def test_h_star_is_marked_near_the_bottom_of_j():

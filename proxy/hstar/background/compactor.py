@@ -11,6 +11,7 @@ from hstar.conversation.decide import Assessment, Decision, Reason, Rules, due_n
 from hstar.conversation.memory import StateCell
 from hstar.conversation.prompt import Prompt, Rendered
 from hstar.dialects.transcript import Transcript
+from hstar.runs.steering import UNSTEERED, Steering
 from hstar.store.plans import Plans
 from hstar.telemetry.events import Event
 
@@ -52,6 +53,7 @@ class Compactor:
     rules: Rules
     plans: Plans | None = None
     summarise: Callable[[Assessment, Plan], Awaitable[str]] | None = None
+    steering: Steering = UNSTEERED
 
     async def advance(self, transcript: Transcript) -> tuple[Assessment, Change | None]:
         """Apply the plan in force to a new request, and make another if one is due."""
@@ -72,7 +74,7 @@ class Compactor:
 
     def assess(self, prompt: Prompt) -> Assessment:
         self.cell.state, assessment = assess(self.cell.state, prompt, self.conditions)
-        return assessment
+        return self.steering.applied_to(assessment)
 
     async def plan(self, decision: Decision, prompt: Prompt) -> Plan | None:
         """In a thread, so that other requests' streams keep flowing."""
@@ -86,6 +88,8 @@ class Compactor:
         plan = drafted or await self.plan(decision, before.prompt)
         if plan is None:
             return None
+        if self.steering.kept and decision.reason != "recall":
+            plan = await asyncio.to_thread(self.steering.honoured_in, plan, before, decision.sizes.ceiling)
         wants_summary = before.summary_tokens and plan.dropped and decision.reason in ("threshold", "prewarm")
         if wants_summary and self.summarise:
             asked = monotonic()

@@ -6,10 +6,12 @@ from functools import partial
 from hstar.background.compactor import Compactor
 from hstar.background.learner import Learner
 from hstar.background.summaries import Summariser
+from hstar.compaction.limits import NO_LIMITS
 from hstar.conversation.assess import Conditions
 from hstar.conversation.decide import Rules
 from hstar.conversation.memory import StateCell
 from hstar.dialects.base import Dialect, Request
+from hstar.runs.steering import Steering
 from hstar.settings import Tuning
 from hstar.store.async_store import AsyncStore
 from hstar.store.plans import Plans
@@ -29,6 +31,7 @@ class RoutedRequest:
     request: Request
     route: Route
     cell: StateCell
+    steering: Steering
 
 
 @dataclass(frozen=True)
@@ -44,10 +47,9 @@ class Compactors:
         conditions = Conditions(
             tuning, route.window_for(request), speeds, request.output_cap, route.backend.cuts_silently
         )
-        # Plans made in the shadow must not come into force when the shadow is lifted.
-        plans = Plans(self.store, (routed.workspace, route.info.model, tuning.shadow))
+        plans = Plans(self.store, routed.workspace, route.info.model, tuning, routed.steering)
         summarise = partial(self.summariser.summarise, tuning, route, routed.dialect, request)
-        rules = routed.rules
+        rules = replace(routed.rules, limits=NO_LIMITS) if routed.steering.stopped else routed.rules
         if Need.REASONING in route.needs:
             rules = replace(rules, limits=replace(rules.limits, keep_reasoning=True))
-        return Compactor(routed.cell, conditions, rules, plans, summarise)
+        return Compactor(routed.cell, conditions, rules, plans, summarise, routed.steering)

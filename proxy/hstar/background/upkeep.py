@@ -12,6 +12,7 @@ from hstar.store.async_store import AsyncStore
 from hstar.store.base import Store
 from hstar.store.ledger import Ledger
 from hstar.store.retention import PROBATION_SECONDS
+from hstar.store.runs import Runs
 from hstar.telemetry.faults import contained
 from hstar.telemetry.metrics import Metrics
 
@@ -24,6 +25,7 @@ class Upkeep:
     store: AsyncStore
     learner: Learner
     ledger: Ledger
+    runs: Runs
     tasks: Tasks
     metrics: Metrics
 
@@ -59,4 +61,5 @@ class Upkeep:
     async def _flush(self) -> None:
         with contained(self.metrics, "upkeep"):
             await self.learner.flush()
+            await self.runs.flush()
             await self.ledger.flush()

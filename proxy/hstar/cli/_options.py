@@ -1,8 +1,9 @@
 """Flags made from the settings, so that each setting is defined once."""
 
+import logging
 import os
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -36,6 +37,7 @@ POLICY_SETTINGS = (
     "pin_patterns",
     "recall",
 )
+_READ = "hstar.read_settings"
 
 
 def with_settings(*names: str) -> Callable[[Command], Command]:
@@ -51,8 +53,9 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
             }
             for warning in unknown_variables(os.environ):
                 click.echo(f"Warning: {warning}", err=True)
+            read = click.get_current_context().meta[_READ] = partial(load_settings, flags, os.environ, config)
             try:
-                settings = load_settings(flags, os.environ, config)
+                settings = read()
             except SettingsError as error:
                 raise click.UsageError("\n".join(map(printable, str(error).split("\n")))) from None
             return command(*args, settings=settings, **options)
@@ -68,6 +71,18 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
         )(decorated)
 
     return decorate
+
+
+def settings_reader() -> Callable[[], Settings]:
+    """Reads the running command's file again, under the same flags and variables."""
+    read: Callable[[], Settings] = click.get_current_context().meta[_READ]
+    return read
+
+
+def start_logging(settings: Settings, handler: logging.Handler) -> None:
+    layout = "%(asctime)s %(levelname)s %(message)s"
+    logging.basicConfig(format=layout, datefmt="%Y-%m-%d %H:%M:%S", handlers=[handler])
+    logging.getLogger("hstar").setLevel(settings.log_level.upper())
 
 
 def _option(name: str) -> Callable[[Command], Command]:

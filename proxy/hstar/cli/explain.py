@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from hstar.background.compactor import Change
+from hstar.cli._explain_run import explain_run
 from hstar.cli._options import POLICY_SETTINGS, with_settings
 from hstar.cli._profiles import opened_store, read_profiles
 from hstar.compaction.render import spell
@@ -41,6 +42,8 @@ _WHY = {
 @with_settings("state_dir", "store_url", "window", "preset", *POLICY_SETTINGS)
 def command(settings: Settings, file: Path, model: str | None) -> None:
     """Show where hstar would compact a saved chat request or conversation, why, and what would stay."""
+    if not file.exists() and explain_run(settings, str(file)):
+        return
     try:
         conversations = load_recordings(file)
     except RecordingError as error:

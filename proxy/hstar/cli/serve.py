@@ -4,7 +4,7 @@ import logging
 
 import click
 
-from hstar.cli._options import ALL_SETTINGS, with_settings
+from hstar.cli._options import ALL_SETTINGS, settings_reader, start_logging, with_settings
 from hstar.settings import Settings
 from hstar.store.base import StoreError
 
@@ -12,13 +12,15 @@ from hstar.store.base import StoreError
 @click.command("serve")
 @with_settings(*ALL_SETTINGS)
 def command(settings: Settings) -> None:
-    """Run the proxy. Each flag is also an HSTAR_* variable and a key in the config file."""
+    """Run the proxy. Each flag is also an HSTAR_* variable and a key in the config file.
+
+    SIGHUP reads the file again.
+    """
     from hstar.web.server import serve  # slow to import, and --help does without it
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
-    logging.getLogger("hstar").setLevel(settings.log_level.upper())
+    start_logging(settings, logging.StreamHandler())
     try:
-        serve(settings)
+        serve(settings, settings_reader())
     except StoreError as error:
         raise click.ClickException(str(error)) from None
     except OSError as error:

@@ -39,6 +39,8 @@ class StateCell:
     """The latest state of a conversation on one model. A turn and its background work share the cell."""
 
     state: ConversationState
+    basis: str = ""
+    """What its plans are made under."""
 
 
 @dataclass(eq=False)
@@ -47,13 +49,19 @@ class Conversation:
     cells: dict[str, StateCell] = field(default_factory=dict)
     """By model."""
 
-    def cell_for(self, model: str, typical: WorkloadStats) -> StateCell:
-        if model not in self.cells:
-            self.cells[model] = StateCell(ConversationState.starting_from(typical))
+    def cell_for(self, model: str, typical: WorkloadStats, basis: str = "") -> StateCell:
+        """A new basis gets a new cell, out of reach of any work that is still going on under the old one."""
+        if (cell := self.cells.get(model)) is None:
+            self.cells[model] = StateCell(ConversationState.starting_from(typical), basis)
+        elif cell.basis != basis:
+            unplanned = replace(
+                cell.state, rendered=None, looked_up=False, draft=None, reached=0, held_targets=None
+            )
+            self.cells[model] = StateCell(unplanned, basis)
         return self.cells[model]
 
     def fork(self, transcript: Transcript) -> "Conversation":
-        cells = {model: StateCell(cell.state) for model, cell in self.cells.items()}
+        cells = {model: replace(cell) for model, cell in self.cells.items()}
         for cell in self.cells.values():  # if the client comes back here, the fork may have made newer plans
             cell.state = replace(cell.state, looked_up=False)
         return Conversation(transcript, cells)

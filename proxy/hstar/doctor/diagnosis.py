@@ -7,7 +7,9 @@ from enum import StrEnum
 
 from hstar.dialects.base import Usage
 from hstar.learning.evidence import Evidence
+from hstar.runs.own_compaction import complaint, remedy
 from hstar.store.rows import LedgerRow
+from hstar.telemetry.display import moment
 from hstar.upstream.kinds.info import Kind, ModelInfo
 
 TINY_WINDOW = 4096
@@ -18,6 +20,8 @@ CACHED_SHARE = 0.5
 SHORTEST_TIMEABLE_SECONDS = 0.05
 RECENT_TURNS = 20
 """Clients are judged on this many of their latest turns, so that a finding clears soon after its fix."""
+COMPACTION_TURNS = 200
+"""A client compacts seldom, so that is looked for further back."""
 MIN_TURNS = 6
 MAX_CHANGED_SHARE = 0.5
 LARGE_HEAD_SHARE = 0.5
@@ -185,6 +189,7 @@ def of_traffic(rows: Sequence[LedgerRow], windows: dict[str, int]) -> list[Findi
     for (workspace, model), turns in clients.items():
         who, recent = f"Workspace {workspace}, model {model}", turns[-RECENT_TURNS:]
         findings += [
+            *_of_own_compaction(who, turns[-COMPACTION_TURNS:]),
             *_of_prefix(who, recent),
             *_of_head(who, recent, windows.get(model)),
             *_of_faults(who, recent),
@@ -195,6 +200,13 @@ def of_traffic(rows: Sequence[LedgerRow], windows: dict[str, int]) -> list[Findi
         return [Finding(Level.OK, "traffic", "Nothing is wrong with the recent requests.")]
     found = "No recent requests have gone through hstar, so clients could not be checked."
     return [Finding(Level.NOTE, "traffic", found, "Point your agent's base URL at `hstar serve`.")]
+
+
+def _of_own_compaction(who: str, rows: Sequence[LedgerRow]) -> Iterator[Finding]:
+    latest = {row.client_compacted: row.time for row in rows if row.client_compacted}
+    for client, time in latest.items():
+        found = f"{who}: {complaint(client)} The last time was {moment(time)}."
+        yield Finding(Level.PROBLEM, "client", found, remedy(client))
 
 
 def _of_prefix(who: str, rows: Sequence[LedgerRow]) -> Iterator[Finding]:

@@ -13,6 +13,7 @@ from hstar.pipeline.turn import Caller, History, Turn
 from hstar.policy.budget import DEFAULT_LIMITS, Budget, count_turns
 from hstar.policy.named_models import models_in_body, models_in_url
 from hstar.settings import Settings, Tuning
+from hstar.store.runs import Runs
 
 _TRUE = ("1", "true", "yes", "on")
 _MAX_DIGITS = 9
@@ -42,7 +43,7 @@ def admit(
     return Turn(caller, dialect, request, raw, exchange.query, headers, model, bypass, arrived)
 
 
-def identify(memory: Memory, turn: Turn, headers: Mapping[str, str]) -> History | None:
+async def identify(memory: Memory, runs: Runs, turn: Turn, headers: Mapping[str, str]) -> History | None:
     """None if the request is to pass untouched."""
     if turn.bypass or turn.request.opaque:
         return None
@@ -55,7 +56,8 @@ def identify(memory: Memory, turn: Turn, headers: Mapping[str, str]) -> History 
         prefix_changed = not Prompt(transcript).follows(Prompt(before))
     name = conversation_id(caller.workspace, transcript)
     task_type = headers.get("x-hstar-task-type") or conversation.task_type
-    return History(name, conversation, transcript, task_type, prefix_changed)
+    run = await runs.follow(caller.workspace, name, transcript.items, headers.get("user-agent", ""))
+    return History(name, conversation, transcript, task_type, prefix_changed, run)
 
 
 def budget_of(history: History, tuning: Tuning, headers: Mapping[str, str]) -> Budget | None:

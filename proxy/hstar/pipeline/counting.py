@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import orjson
 
+from hstar.conversation.memory import conversation_id
 from hstar.conversation.prompt import Prompt
 from hstar.dialects.registry import CHAT, MESSAGES, RESPONSES
 from hstar.dialects.shapes import expect
@@ -12,6 +13,7 @@ from hstar.jsonio import loads
 from hstar.pipeline.turn import Caller
 from hstar.store.async_store import AsyncStore
 from hstar.store.plans import Plans
+from hstar.store.runs import Runs
 from hstar.upstream.routing import Upstreams
 
 COUNTING_ROUTES = {
@@ -24,6 +26,7 @@ COUNTING_ROUTES = {
 @dataclass(frozen=True)
 class Counting:
     store: AsyncStore
+    runs: Runs
     upstreams: Upstreams
 
     async def as_forwarded(
@@ -39,6 +42,8 @@ class Counting:
         if request.opaque:
             return raw
         route = await self.upstreams.route(model, headers, load=False)
-        plans = Plans(self.store, (caller.workspace, route.info.model, False))
+        conversation = conversation_id(caller.workspace, transcript)
+        steering = await self.runs.steering_for(conversation, transcript.items)
+        plans = Plans(self.store, caller.workspace, route.info.model, caller.tuning, steering)
         body = (await plans.latest(Prompt(transcript))).written_into(request.body, dialect)
         return raw if body is request.body else orjson.dumps(body)

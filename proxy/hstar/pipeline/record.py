@@ -10,10 +10,14 @@ from hstar.pipeline.learn import Balance
 from hstar.pipeline.repair import Repaired
 from hstar.pipeline.turn import Attempt, Caller, History, Rewrite, Turn
 from hstar.policy.budget import Budget
+from hstar.runs.contents import stayed_and_went
+from hstar.runs.own_compaction import complaint, remedy
 from hstar.store.ledger import Ledger
 from hstar.store.rows import LedgerRow
+from hstar.store.runs import Runs
 from hstar.telemetry.cost import price_turn
 from hstar.telemetry.events import Event
+from hstar.telemetry.faults import contained
 from hstar.telemetry.metrics import Metrics
 from hstar.upstream.dispatch import UpstreamResponse
 from hstar.upstream.routing import Route
@@ -56,11 +60,20 @@ class Journal:
         return "budget" if self.budget and self.budget.exhausted and not self.response else "ok"
 
 
-def record(ledger: Ledger, metrics: Metrics, journal: Journal, status: int | None) -> None:
+def record(ledger: Ledger, runs: Runs, metrics: Metrics, journal: Journal, status: int | None) -> None:
     row = _row_of(journal, status)
+    if (rewrite := journal.rewrite) and rewrite.cost:
+        with contained(metrics, "compaction"):
+            _add_compaction(row, rewrite, journal.events)
     ledger.add(row)
     metrics.turn(row)
     _log(journal, row)
+    if row.client_compacted:
+        log.warning("Run %s: %s %s", row.run, complaint(row.client_compacted), remedy(row.client_compacted))
+    if row.run and row.outcome != "ok":
+        runs.abandon(row.workspace, row.run)
+    if row.run and rewrite and journal.turn and journal.caller.tuning.inspect:
+        runs.prompts.hold(row.workspace, row.run, rewrite.sent, len(journal.turn.raw))
 
 
 def _row_of(journal: Journal, status: int | None) -> LedgerRow:
@@ -78,6 +91,7 @@ def _row_of(journal: Journal, status: int | None) -> LedgerRow:
         row.model_requested, row.action = turn.request.model, turn.plain_action
     if history := journal.history:
         row.conversation, row.task_type = history.id, history.task_type
+        row.run, row.client_compacted = history.run.id, history.run.client_compacted
         row.turn, row.prefix_changed = history.transcript.model_turns + 1, history.prefix_changed
     if budget := journal.budget:
         row.turn, row.turn_limit = budget.total + 1, budget.limit
@@ -106,6 +120,20 @@ def _add_rewrite(row: LedgerRow, rewrite: Rewrite) -> None:
     row.summary_seconds, row.prewarm_seconds = rewrite.summary_seconds, rewrite.prewarm_seconds
 
 
+def _add_compaction(row: LedgerRow, rewrite: Rewrite, events: list[Event]) -> None:
+    """One that was made in a pause, or in the shadow, raised no event on this turn."""
+    prompt, scaled = rewrite.assessment.prompt, rewrite.assessment.calibration.scaled
+    told = [event.details for event in events if event.kind == "compaction"]
+    if told:
+        row.compaction_reason, row.tokens_before = told[-1]["reason"], told[0]["tokens_before"]
+    else:
+        row.compaction_reason = "threshold" if rewrite.prewarm_seconds is None else "prewarm"
+    row.tokens_stayed, row.tokens_went = (
+        {kind.value: scaled(size) for kind, size in sizes.items()} for sizes in stayed_and_went(prompt)
+    )
+    row.instructions_dropped = prompt.plan.instructions_dropped if prompt.plan else None
+
+
 def _add_response(row: LedgerRow, response: UpstreamResponse, usage: Usage, arrived: float) -> None:
     route, span, first_output = response.route, response.span, response.first_output
     row.input_tokens, row.output_tokens = usage.prompt_tokens, usage.output_tokens
@@ -130,6 +158,7 @@ def _log(journal: Journal, row: LedgerRow) -> None:
     saved = row.estimated_seconds_saved
     facts = {
         "conversation": row.conversation or None,
+        "run": row.run,
         "model": repr(row.model_used[:100]) if row.model_used else None,
         "action": row.action,
         "original": row.original_tokens,

@@ -36,6 +36,7 @@ class Relay:
         self._reported_tokens: int | None = None
         if history:
             exchange.note("conversation", history.id)
+            exchange.note("run", history.run.id)
 
     def keep_alive(self) -> None:
         if self._turn.request.stream and self._ping_interval and not self._turn.bypass:

@@ -21,6 +21,7 @@ from hstar.pipeline.refusals import (
     without_rewrite,
 )
 from hstar.pipeline.turn import Action, Attempt, Emit, History, Rewrite, Turn
+from hstar.runs.steering import plan_basis
 from hstar.telemetry.events import Event
 from hstar.telemetry.faults import report_fault
 from hstar.telemetry.metrics import Metrics
@@ -131,9 +132,18 @@ class Rewriter:
 
     def _routed(self, turn: Turn, history: History, route: Route) -> RoutedRequest:
         caller, typical = turn.caller, self.learner.profile(route.identity).typical
-        cell = history.conversation.cell_for(route.info.model, typical)
+        steering = history.run.steering
+        cell = history.conversation.cell_for(route.info.model, typical, plan_basis(caller.tuning, steering))
         return RoutedRequest(
-            caller.workspace, history.id, caller.tuning, caller.rules, turn.dialect, turn.request, route, cell
+            caller.workspace,
+            history.id,
+            caller.tuning,
+            caller.rules,
+            turn.dialect,
+            turn.request,
+            route,
+            cell,
+            steering,
         )
 
 

@@ -26,6 +26,7 @@ from hstar.pipeline.turn import Caller
 from hstar.policy.budget import continuation_question
 from hstar.settings import Settings
 from hstar.store.ledger import Ledger
+from hstar.store.runs import Runs
 from hstar.telemetry.events import Event, Publish
 from hstar.telemetry.faults import contained, report_fault
 from hstar.telemetry.metrics import Metrics
@@ -36,6 +37,7 @@ from hstar.upstream.routing import Upstreams
 class Pipeline:
     settings: Settings
     memory: Memory
+    runs: Runs
     upstreams: Upstreams
     rewriter: Rewriter
     warm_ups: WarmUps
@@ -64,7 +66,7 @@ class Pipeline:
                 with contained(self.metrics, "learning"):
                     journal.balance = learn(self.learner, rewrite, journal.response)
                     self.warm_ups.consider(rewrite.routed, rewrite.sent)
-            record(self.ledger, self.metrics, journal, exchange.status)
+            record(self.ledger, self.runs, self.metrics, journal, exchange.status)
 
     async def _converse(self, exchange: Exchange, body: bytes, journal: Journal) -> None:
         settings, emit = self.settings, partial(self._emit, exchange, journal)
@@ -73,7 +75,7 @@ class Pipeline:
         )
         turn.caller.require(turn.model)
         with suppress(*([] if turn.may_change else [BadShape])):
-            journal.history = identify(self.memory, turn, exchange.headers)
+            journal.history = await identify(self.memory, self.runs, turn, exchange.headers)
         history = journal.history
         relay = Relay(settings, exchange, turn, history, hold=holds_stream(turn))
 

@@ -14,6 +14,7 @@ from hstar.dialects.transcript import Transcript
 from hstar.errors import RequestError
 from hstar.jsonio import Json
 from hstar.settings import Tuning
+from hstar.store.runs import RunTurn
 from hstar.telemetry.events import Event
 from hstar.upstream.link import forwarded_headers, without_credentials
 from hstar.upstream.routing import Route
@@ -94,6 +95,7 @@ class History:
     transcript: Transcript
     task_type: str
     prefix_changed: bool | None
+    run: RunTurn
 
 
 @dataclass(frozen=True, slots=True)

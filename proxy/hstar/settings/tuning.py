@@ -67,6 +67,8 @@ class Tuning(Section):
     """λ, the weight of time lost to fetching dropped content again. 0 ignores it."""
     shadow: bool = False
     """Learn and report what would be saved, but change nothing."""
+    inspect: bool = False
+    """Hold each run's latest prompt in memory, to read and search on its page."""
     prewarm: bool = True
     """Prefill a compacted prompt between turns, where that is safe and pays."""
 

@@ -1,5 +1,6 @@
 """Ledger rows wait here to be written in batches."""
 
+import asyncio
 from collections import deque
 
 from hstar.store.async_store import AsyncStore
@@ -14,15 +15,25 @@ class Ledger:
     def __init__(self, store: AsyncStore) -> None:
         self._store = store
         self._unwritten: deque[LedgerRow] = deque(maxlen=MAX_UNWRITTEN)
+        self._busy = asyncio.Lock()
+        """So that a reader sees each row once, and slow readers leave a thread free for plans."""
 
     def add(self, row: LedgerRow) -> None:
         self._unwritten.append(row)
 
     async def flush(self) -> None:
-        rows, self._unwritten = list(self._unwritten), deque(maxlen=MAX_UNWRITTEN)
-        if rows and not await self._store.write(lambda store: store.add_rows(rows)):
-            self._unwritten = deque([*rows, *self._unwritten], maxlen=MAX_UNWRITTEN)
+        async with self._busy:
+            rows, self._unwritten = list(self._unwritten), deque(maxlen=MAX_UNWRITTEN)
+            if rows and not await self._store.write(lambda store: store.add_rows(rows)):
+                self._unwritten = deque([*rows, *self._unwritten], maxlen=MAX_UNWRITTEN)
 
-    async def recent(self, workspace: str) -> list[LedgerRow]:
-        stored = await self._store.read(lambda store: store.latest_rows(RECENT_ROWS)) or []
-        return [row for row in (*stored, *self._unwritten) if row.workspace == workspace]
+    async def recent(self, since: float = 0, **having: str) -> list[LedgerRow]:
+        """The newest rows whose fields have these values, oldest first."""
+        async with self._busy:
+            stored = await self._store.read(lambda store: store.latest_rows(RECENT_ROWS, since, **having))
+            unwritten = [
+                row
+                for row in self._unwritten
+                if row.time >= since and all(getattr(row, name) == value for name, value in having.items())
+            ]
+        return [*(stored or ()), *unwritten][-RECENT_ROWS:]

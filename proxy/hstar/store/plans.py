@@ -1,8 +1,9 @@
-"""Finding and storing plans. A plan is keyed by caller, model and the chain's hash at its reach."""
+"""Stored plans, which are keyed by caller, model, settings and the chain's hash at their reach."""
 
 import asyncio
 import logging
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from hashlib import blake2b
 
@@ -12,6 +13,8 @@ from hstar.compaction.anchor import anchors_of, candidate_anchors, reanchor
 from hstar.compaction.plan import Plan, dump_plan, load_plan
 from hstar.conversation.prompt import Prompt, Rendered
 from hstar.dialects.transcript import Transcript
+from hstar.runs.steering import Steering, plan_basis
+from hstar.settings import Tuning
 from hstar.store.async_store import AsyncStore
 from hstar.store.base import Store
 
@@ -21,12 +24,19 @@ ANCHORS_TRIED = 6
 _BY_CHAIN, _BY_ANCHOR = b"c", b"a"
 
 
+@dataclass(frozen=True)
 class Plans:
-    """One caller's plans for one model."""
+    """One workspace's plans for one model, made under these settings and this steering."""
 
-    def __init__(self, store: AsyncStore, scope: tuple[object, ...]) -> None:
-        self._store, self.shared = store, store.shared
-        self._scope = scope
+    store: AsyncStore
+    workspace: str
+    model: str
+    tuning: Tuning
+    steering: Steering
+
+    @property
+    def shared(self) -> bool:
+        return self.store.shared
 
     async def latest(self, prompt: Prompt) -> Prompt:
         """The prompt under the stored plan that reaches furthest, if that is newer than its own."""
@@ -60,24 +70,29 @@ class Plans:
                 store.add_plan(key, plan.generation, winner)
             return winner
 
-        winner = await self._store.change(put) or data
+        winner = await self.store.change(put) or data
         if winner != data:
             plan = next(iter(_readable([winner])), plan)
         return Prompt(transcript, Rendered.of(plan, transcript))
 
     async def _find(self, index: bytes, hashes: Iterable[bytes]) -> list[Plan]:
         """Oldest first."""
-        keys = [self._key(index, each) for each in hashes]
-        found = await self._store.read(lambda store: store.find_plans(keys)) or {}
+        keys = [index + scope + each for each in hashes for scope in self._scopes]
+        found = await self.store.read(lambda store: store.find_plans(keys)) or {}
         plans = _readable(data for generations in found.values() for data in generations)
         return sorted(plans, key=lambda plan: (plan.generation, plan.reach))
 
     def _key(self, index: bytes, digest: bytes) -> bytes:
-        return index + self._scope_hash + digest
+        return index + self._scopes[-1] + digest
 
     @cached_property
-    def _scope_hash(self) -> bytes:
-        return blake2b(orjson.dumps(self._scope), digest_size=12).digest()
+    def _scopes(self) -> list[bytes]:
+        """New plans go in the last. Version 0.1.0 noted no basis, so its plans suit any settings."""
+        # Plans made in the shadow must not come into force when the shadow is lifted.
+        unnoted = (self.workspace, self.model, self.tuning.shadow)
+        noted = (*unnoted, plan_basis(self.tuning, self.steering))
+        scopes = [noted] if self.steering.shapes_plans else [unnoted, noted]
+        return [blake2b(orjson.dumps(scope), digest_size=12).digest() for scope in scopes]
 
 
 def _readable(stored: Iterable[bytes]) -> list[Plan]:

@@ -58,3 +58,15 @@ class LedgerRow:
     repair: str | None = None
     """valid, fixed, repaired, cut_off or invalid, if the reply held JSON to check."""
     repair_attempts: int = 0
+
+    run: str | None = None
+    compaction_reason: str | None = None
+    """threshold, limits, overflow or prewarm, on the first turn after a compaction. In shadow mode too."""
+    tokens_before: int | None = None
+    """Estimated size of the prompt that was compacted."""
+    tokens_stayed: dict[str, int] | None = None
+    tokens_went: dict[str, int] | None = None
+    """Estimated, of the whole history so far, by kind: instructions, replies and output."""
+    instructions_dropped: int | None = None
+    client_compacted: str | None = None
+    """The client's name, or `unknown`, if it had just compacted its own history."""

@@ -1,5 +1,7 @@
 """Quantities as people read them. An unknown one is a dash, never a zero."""
 
+from datetime import datetime
+
 UNKNOWN = "–"
 MINUTE = 60
 HOUR = 3600
@@ -7,6 +9,15 @@ HOUR = 3600
 
 def count(value: float | None) -> str:
     return UNKNOWN if value is None else f"{value:,.0f}"
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def moment(time: float) -> str:
+    """In this machine's time zone."""
+    return f"{datetime.fromtimestamp(time):%d %b %H:%M:%S}"
 
 
 def brief(value: float | None, figures: int = 3) -> str:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
@@ -63,7 +63,8 @@ class EventFeed:
         finally:
             self._listeners[workspace].discard(queue)
 
-    def close(self) -> None:
-        for queues in self._listeners.values():
-            for queue in queues:
+    def close(self, workspaces: Iterable[str] | None = None) -> None:
+        """End the feeds of these workspaces, or of all."""
+        for workspace in self._listeners if workspaces is None else workspaces:
+            for queue in self._listeners[workspace]:
                 queue.put_nowait(None)

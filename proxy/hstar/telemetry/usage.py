@@ -17,6 +17,7 @@ DIMENSIONS: dict[str, Callable[[LedgerRow], str]] = {
     "upstream": lambda row: row.upstream,
     "task_type": lambda row: row.task_type or "",
     "conversation": lambda row: row.conversation,
+    "run": lambda row: row.run or "",
     "outcome": lambda row: row.outcome,
     "action": lambda row: row.action,
 }

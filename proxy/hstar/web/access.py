@@ -16,6 +16,8 @@ from hstar.sanitize.first_sight import FirstSight
 from hstar.settings import Settings, Tuning
 
 STATUS_PAGE = "/hstar/"
+RUN_PAGES = f"{STATUS_PAGE}runs/"
+SIGN_IN = {"www-authenticate": 'Basic realm="hstar: any user name, and your key"'}
 _PRIVATE_SUFFIXES = (".localhost", ".local", ".internal", ".svc")
 
 
@@ -48,10 +50,8 @@ class Access:
         # No early exit, so that the time taken says nothing of which key matched.
         if matches := [caller for key, caller in keys if compare_digest(offered, key)]:
             return matches[0]
-        scheme = 'Basic realm="hstar: any user name, and your key"' if _is_own_page(path) else "Bearer"
-        raise RequestError(
-            401, "invalid_api_key", "A valid API key is needed.", headers={"www-authenticate": scheme}
-        )
+        challenge = SIGN_IN if _is_own_page(path) else {"www-authenticate": "Bearer"}
+        raise RequestError(401, "invalid_api_key", "A valid API key is needed.", headers=challenge)
 
     def _keep_out_web_pages(self, path: str, headers: Mapping[str, str]) -> None:
         """A page can call loopback directly, or under a name of its own that it points there."""
@@ -62,12 +62,20 @@ class Access:
             raise RequestError(403, "host_not_allowed", message)
         if origin is None:
             foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
-            refused = foreign and not (path == STATUS_PAGE and headers.get("sec-fetch-mode") == "navigate")
+            is_page = path == STATUS_PAGE or path.startswith(RUN_PAGES)
+            refused = foreign and not (is_page and headers.get("sec-fetch-mode") == "navigate")
         else:
             refused = not {origin, "*"} & {*settings.allowed_origins, f"http://{host}", f"https://{host}"}
         if refused:
             message = "A web page may call hstar only if its origin is in allowed_origins."
             raise RequestError(403, "origin_not_allowed", message)
+
+
+def require_own_origin(headers: Mapping[str, str]) -> None:
+    """A browser sends its saved key with another site's form too. Programs send neither of these headers."""
+    host, origin, site = headers.get("host", ""), headers.get("origin"), headers.get("sec-fetch-site")
+    if not (site == "same-origin" if site else origin in (None, f"http://{host}", f"https://{host}")):
+        raise RequestError(403, "origin_not_allowed", "Only hstar's own page may steer a run.")
 
 
 def _rules(tuning: Tuning) -> Rules:
@@ -83,7 +91,7 @@ def _key_in(headers: Mapping[str, str], path: str) -> str:
     scheme, _, credentials = headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer":
         return credentials.strip()
-    # Browsers resend Basic credentials for any page that asks, so they open only what is read-only.
+    # Browsers resend Basic credentials for any page that asks, so they open only hstar's own pages.
     if scheme.lower() == "basic" and (_is_own_page(path) or path == "/metrics"):
         try:
             return b64decode(credentials).decode().partition(":")[2]

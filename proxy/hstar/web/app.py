@@ -1,9 +1,13 @@
 """The ASGI application. Turns and relayed routes skip the framework, which costs more than they do."""
 
+from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache, partial
+from http import HTTPStatus
 from posixpath import normpath
 
 from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, Response
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
@@ -17,38 +21,65 @@ from hstar.pipeline.admit import wants_bypass
 from hstar.pipeline.exchange import Exchange
 from hstar.web.listing import list_models, needs_own_listing
 from hstar.web.pages import HEALTH_CHECKS, is_own_route
-from hstar.web.services import Services
+from hstar.web.services import Configured, Services
+from hstar.web.status.render import notice
+
+DOUBLED_V1 = "/v1/v1/"
+"""Anthropic's clients add /v1 to a base URL that may have it already."""
 
 
 def create_app(services: Services) -> ASGIApp:
+    """Each request is served whole by the settings that were in force when it came."""
+    app_for = lru_cache(maxsize=1)(partial(_configured_app, services))
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        await app_for(services.current)(scope, receive, send)
+
+    return app
+
+
+def _configured_app(services: Services, parts: Configured) -> ASGIApp:
     own = FastAPI(
-        lifespan=lambda _: services.running(), openapi_url=None, exception_handlers={HTTPException: _no_route}
+        lifespan=lambda _: services.running(),
+        openapi_url=None,
+        exception_handlers={
+            HTTPException: _no_route,
+            RequestValidationError: _bad_query,
+            RequestError: _refused,
+        },
     )
-    own.include_router(services.own_routes)
+    for router in parts.routers:
+        own.include_router(router)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["path"] in HEALTH_CHECKS:
             return await own(scope, receive, send)
-        exchange, path = Exchange(scope, receive, send), scope["path"]
+        if scope["path"].startswith(DOUBLED_V1):
+            scope["path"] = scope["path"].removeprefix("/v1")
+            scope["raw_path"] = scope["raw_path"].removeprefix(b"/v1")
+        exchange = scope["exchange"] = Exchange(scope, receive, send)
+        path = scope["path"]
         route = normpath("/" + path.strip("/"))  # as a server or a gateway before it may tidy it
         dialect = _dialect_of(route) if scope["method"] == "POST" else None
         try:
-            caller = scope["caller"] = services.access.caller(path, exchange.headers)
+            caller = scope["caller"] = parts.access.caller(path, exchange.headers)
             if is_own_route(path):
                 return await own(scope, receive, send)
-            body = await exchange.read_body(services.settings.max_body_bytes)
-            if scope["method"] == "GET" and needs_own_listing(route, services.upstreams, caller):
-                return await list_models(services.settings, services.upstreams, exchange, caller, route)
+            body = await exchange.read_body(parts.settings.max_body_bytes)
+            if scope["method"] == "GET" and needs_own_listing(route, parts.upstreams, caller):
+                return await list_models(parts.settings, parts.upstreams, exchange, caller, route)
             untouched = wants_bypass(exchange.headers) or caller.tuning.shadow
             if dialect is None or (untouched and not _is_readable(dialect, body)):
-                return await services.passthrough.serve(exchange, caller, route, body, dialect is not None)
-            await services.pipeline.serve(exchange, caller, dialect, body)
+                return await parts.passthrough.serve(exchange, caller, route, body, dialect is not None)
+            await parts.pipeline.serve(exchange, caller, dialect, body)
         except RequestError as error:
+            if is_own_route(path) and _is_for_a_person(exchange.headers):
+                return await _error_page(error)(scope, receive, send)
             await exchange.fail(error, dialect or CHAT)
         except HangUp:
             return None
 
-    origins = services.settings.allowed_origins
+    origins = parts.settings.allowed_origins
     return CORSMiddleware(app, origins, ["*"], ["*"], expose_headers=["*"]) if origins else app
 
 
@@ -65,7 +96,27 @@ def _is_readable(dialect: Dialect, body: bytes) -> bool:
     return False
 
 
-async def _no_route(_: Request, error: HTTPException) -> Response:
-    return JSONResponse(
-        CHAT.error_body(error.status_code, "no_such_route", error.detail, {}), error.status_code
-    )
+def _is_for_a_person(headers: Mapping[str, str]) -> bool:
+    return "text/html" in headers.get("accept", "")
+
+
+def _error_page(error: RequestError) -> Response:
+    if error.status == HTTPStatus.UNAUTHORIZED:
+        text = "The key is missing or wrong. Sign in with any user name, and your key as the password."
+        return notice(error.status, "sign in", text, dict(error.headers))
+    return notice(error.status, HTTPStatus(error.status).phrase.lower(), error.message)
+
+
+async def _refused(request: Request, error: RequestError) -> Response:
+    if _is_for_a_person(request.headers):
+        return _error_page(error)
+    return JSONResponse(CHAT.error_body(error.status, error.code, error.message, error.details), error.status)
+
+
+async def _no_route(request: Request, error: HTTPException) -> Response:
+    return await _refused(request, RequestError(error.status_code, "no_such_route", error.detail))
+
+
+async def _bad_query(request: Request, error: RequestValidationError) -> Response:
+    first = error.errors()[0]
+    return await _refused(request, RequestError(400, "invalid_value", f"{first['loc'][-1]}: {first['msg']}."))

@@ -3,18 +3,23 @@
 import asyncio
 import gc
 import logging
+import signal
 import socket
 import sys
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 import httpx
 import uvicorn
 
 from hstar.settings import Settings
+from hstar.settings.sources import SettingsError
+from hstar.telemetry.display import printable
+from hstar.telemetry.faults import contained
 from hstar.upstream.transport import PooledTransport
 from hstar.web.access import STATUS_PAGE
 from hstar.web.app import create_app
+from hstar.web.reload import as_far_as_possible, changed
 from hstar.web.services import Services
 
 log = logging.getLogger(__name__)
@@ -26,8 +31,10 @@ IDLE_CLIENT_SECONDS = 120
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, settings: Settings, transport: httpx.AsyncBaseTransport) -> None:
-        self._services = Services(settings, transport)
+    def __init__(
+        self, settings: Settings, transport: httpx.AsyncBaseTransport, temporary: bool = False
+    ) -> None:
+        self._services = Services(settings, transport, temporary)
         family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
         self.socket = socket.create_server((settings.host, settings.port), family=family)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -58,9 +65,49 @@ class _Guest(_Server):
         yield
 
 
-def serve(settings: Settings) -> None:
-    """Until a signal. Raises OSError if the port is taken, and StoreError for a wrong store_url."""
-    server = _Server(settings, PooledTransport())
+class _Service(_Server):
+    def __init__(self, settings: Settings, read_again: Callable[[], Settings]) -> None:
+        super().__init__(settings, PooledTransport())
+        self._read_again, self._reload_asked = read_again, False
+        if hasattr(signal, "SIGHUP"):
+            signal.signal(signal.SIGHUP, self._ask_for_reload)
+
+    def _ask_for_reload(self, *_: object) -> None:
+        self._reload_asked = True
+
+    async def on_tick(self, counter: int) -> bool:
+        if self._reload_asked:
+            self._reload_asked = False
+            with contained(self._services.metrics, "reload"):
+                await self._reload()
+        return await super().on_tick(counter)
+
+    async def _reload(self) -> None:
+        old = self._services.current.settings
+        try:
+            asked = await asyncio.to_thread(self._read_again)
+            if old.workspaces and not asked.workspaces:  # as when the file is caught half written
+                raise SettingsError("It would leave no keys, and let anyone in. That takes a restart.")
+        except SettingsError as error:
+            log.error(
+                "Not reloaded, so the old settings stay in force. %s",
+                printable("; ".join(str(error).splitlines())),
+            )
+            self._services.metrics.failure("reload")
+            return
+        new = as_far_as_possible(old, asked)
+        self._services.reconfigure(new)
+        logging.getLogger("hstar").setLevel(new.log_level.upper())
+        if waiting := changed(new, asked):
+            log.warning("These take effect only after a restart: %s.", ", ".join(waiting))
+        log.info("Reloaded. Changed: %s.", ", ".join(changed(old, new)) or "nothing")
+
+
+def serve(settings: Settings, read_again: Callable[[], Settings]) -> None:
+    """Until a signal other than SIGHUP, which reloads.
+
+    Raises OSError if the port is taken, and StoreError for a wrong store_url."""
+    server = _Service(settings, read_again)
     log.info(
         "Set your agent's base_url to %s/v1. The status page is %s%s", server.url, server.url, STATUS_PAGE
     )
@@ -71,10 +118,10 @@ def serve(settings: Settings) -> None:
 
 @asynccontextmanager
 async def running(
-    settings: Settings, transport: httpx.AsyncBaseTransport | None = None
+    settings: Settings, transport: httpx.AsyncBaseTransport | None = None, *, temporary: bool = False
 ) -> AsyncIterator[str]:
     """The proxy's base URL, for as long as the block lasts. Upstreams are reached by `transport`."""
-    server = _Guest(settings, transport or PooledTransport())
+    server = _Guest(settings, transport or PooledTransport(), temporary)
     serving = asyncio.create_task(server.serve([server.socket]))
     try:
         yield server.url

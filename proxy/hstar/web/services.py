@@ -21,43 +21,75 @@ from hstar.settings import Settings
 from hstar.store.async_store import AsyncStore
 from hstar.store.factory import open_store
 from hstar.store.ledger import Ledger
+from hstar.store.runs import Runs
 from hstar.telemetry.events import Event, EventFeed
 from hstar.telemetry.metrics import Metrics
 from hstar.upstream.routing import Upstreams
 from hstar.web.access import Access
 from hstar.web.pages import own_routes
 from hstar.web.passthrough import Passthrough
+from hstar.web.reload import locked_out, same_upstreams, tunings_of
+from hstar.web.status.routes import status_routes
+from hstar.web.status.run_routes import run_routes
 
 
 class Services:
-    def __init__(self, settings: Settings, transport: httpx.AsyncBaseTransport) -> None:
-        """Raises StoreError for a wrong store_url."""
-        metrics: Metrics = Metrics(lambda: learner.reports(settings), settings.models)
-        tasks, idle, events = Tasks(metrics), IdleWork(), EventFeed()
-        store = AsyncStore(open_store(settings), partial(metrics.failure, "store"))
-        ledger, learner = Ledger(store), Learner(store, tasks)
+    """What lasts as long as the process does."""
 
-        def publish(workspace: str, conversation: str, model: str, event: Event) -> None:
-            events.publish(workspace, conversation, event)
-            metrics.event(workspace, model, event)
+    def __init__(self, settings: Settings, transport: httpx.AsyncBaseTransport, temporary: bool) -> None:
+        """Raises StoreError for a wrong store_url. A `temporary` hstar ends with its one client."""
+        self.transport, self.temporary = transport, temporary
+        self.metrics: Metrics = Metrics(lambda: self.learner.reports(self.current.settings), settings.models)
+        self.tasks, self.idle, self.events = Tasks(self.metrics), IdleWork(), EventFeed()
+        self.store = AsyncStore(open_store(settings), partial(self.metrics.failure, "store"))
+        self.ledger, self.runs = Ledger(self.store), Runs(self.store)
+        self.learner: Learner = Learner(self.store, self.tasks)
+        self.current: Configured = Configured(self, settings, None)
 
-        upstreams = Upstreams(settings, transport, tasks.spawn)
+    def reconfigure(self, settings: Settings) -> None:
+        """Requests in flight finish with the parts that they began with."""
+        before, self.current = self.current.settings, Configured(self, settings, self.current)
+        self.events.close(locked_out(before, settings))
+        self.runs.prompts.keep_only({name for name, tuning in tunings_of(settings).items() if tuning.inspect})
+        self.tasks.spawn("discovery", self.current.upstreams.greet())
+
+    def publish(self, workspace: str, conversation: str, model: str, event: Event) -> None:
+        self.events.publish(workspace, conversation, event)
+        self.metrics.event(workspace, model, event)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        upkeep = Upkeep(self.store, self.learner, self.ledger, self.runs, self.tasks, self.metrics)
+        async with self.transport, upkeep.running():
+            self.tasks.spawn("discovery", self.current.upstreams.greet())
+            yield
+
+
+class Configured:
+    """What is built from the settings. What was found out under `before` is kept where it still holds."""
+
+    def __init__(self, services: Services, settings: Settings, before: "Configured | None") -> None:
+        store, ledger, runs, learner = services.store, services.ledger, services.runs, services.learner
+        metrics, tasks, idle, publish = services.metrics, services.tasks, services.idle, services.publish
+        upstreams, memory = Upstreams(settings, services.transport, tasks.spawn), Memory()
+        if before and same_upstreams(before.settings, settings):
+            upstreams = before.upstreams
+        if before and tunings_of(before.settings).items() <= tunings_of(settings).items():
+            memory = before.pipeline.memory
+
         compactors = Compactors(store, learner, Summariser(upstreams, metrics))
         warm_ups = WarmUps(idle, compactors, learner, tasks, metrics, publish)
         rewriter = Rewriter(compactors, learner, idle, warm_ups, metrics)
 
-        self.settings, self.events, self.upstreams = settings, events, upstreams
+        self.settings: Settings = settings
+        self.upstreams: Upstreams = upstreams
         self.access = Access(settings)
-        self.pipeline = Pipeline(
-            settings, Memory(), upstreams, rewriter, warm_ups, learner, ledger, metrics, publish
+        self.pipeline: Pipeline = Pipeline(
+            settings, memory, runs, upstreams, rewriter, warm_ups, learner, ledger, metrics, publish
         )
-        self.passthrough = Passthrough(settings, upstreams, idle, metrics, Counting(store, upstreams))
-        self.own_routes = own_routes(upstreams, store, ledger, learner, metrics, events)
-        self._transport, self._tasks = transport, tasks
-        self._upkeep = Upkeep(store, learner, ledger, tasks, metrics)
-
-    @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        async with self._transport, self._upkeep.running():
-            self._tasks.spawn("discovery", self.upstreams.greet())
-            yield
+        self.passthrough = Passthrough(settings, upstreams, idle, metrics, Counting(store, runs, upstreams))
+        self.routers = (
+            own_routes(upstreams, store, metrics, services.events, services.temporary),
+            status_routes(upstreams, store, ledger, learner, tasks),
+            run_routes(ledger, runs),
+        )

@@ -62,7 +62,7 @@ class Chart:
     threshold: int | None
 
     def path(self, points: Iterable[Point]) -> str:
-        return " ".join(f"{self.x.at(x)},{self.y.at(y)}" for x, y in points if y <= self.y.high)
+        return _path(self.x, self.y, points)
 
 
 def learned_threshold(profile: ProfileReport) -> int | None:
@@ -95,6 +95,35 @@ def cost_chart(profile: ProfileReport) -> Chart | None:
     return Chart(x, y, (), *_split(costs, profile.speeds.deepest), learned_threshold(profile))
 
 
+def lowest_cost(chart: Chart) -> Point:
+    return min((*chart.line, *chart.extension), key=lambda point: point[1])
+
+
+@dataclass(frozen=True)
+class SizeChart:
+    """A run's prompt sizes by turn. Positions are percentages, to stay legible at any width."""
+
+    x: Axis
+    y: Axis
+    sent: str
+    forwarded: str
+    threshold: str
+    compactions: Sequence[Point]
+
+
+def size_chart(rows: Sequence[LedgerRow]) -> SizeChart | None:
+    sized = [(turn, row, row.input_tokens) for turn, row in enumerate(rows, 1) if row.input_tokens]
+    if not sized:
+        return None
+    sent = [(turn, row.original_tokens or size) for turn, row, size in sized]
+    forwarded = [(turn, size) for turn, _, size in sized]
+    x = Axis.covering(0, max(len(rows), 3 * MAX_INTERVALS), 0, 100)
+    y = Axis.covering(0, max(size for _, size in (*sent, *forwarded)), 100, 0)
+    threshold = [(turn, row.threshold) for turn, row, _ in sized if row.threshold]
+    marks = [(x.at(turn), y.at(size)) for turn, row, size in sized if row.action in ("compact", "trim")]
+    return SizeChart(x, y, _path(x, y, sent), _path(x, y, forwarded), _path(x, y, threshold), marks)
+
+
 def sawtooth(rows: Sequence[LedgerRow]) -> tuple[str, str]:
     """A conversation's prompt sizes as sent and as forwarded, as two SVG point lists."""
     sizes = [(row.original_tokens or row.input_tokens, row.input_tokens) for row in rows if row.input_tokens]
@@ -107,6 +136,10 @@ def sawtooth(rows: Sequence[LedgerRow]) -> tuple[str, str]:
         for side in (0, 1)
     )
     return sent, forwarded
+
+
+def _path(x: Axis, y: Axis, points: Iterable[Point]) -> str:
+    return " ".join(f"{x.at(along)},{y.at(up)}" for along, up in points if up <= y.high)
 
 
 def _split(points: Sequence[Point], deepest: float) -> tuple[Sequence[Point], Sequence[Point]]:

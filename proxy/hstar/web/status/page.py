@@ -1,69 +1,66 @@
-"""The status page: one HTML document, with no script and nothing loaded from elsewhere."""
+"""The status page: a workspace's totals, its runs, and what has been learned of each model."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from hstar.learning.report import ProfileReport
 from hstar.store.rows import LedgerRow
-from hstar.telemetry import display
-from hstar.telemetry.usage import Totals, total
-from hstar.web.status import charts
+from hstar.telemetry.account import OUTCOMES, Account, self_compacting
+from hstar.telemetry.display import moment
+from hstar.web.status.render import render
 
-REFRESH_SECONDS = 10
 MAX_PROFILES = 8
-MAX_CONVERSATIONS = 10
-
-_TEMPLATES = Environment(
-    loader=PackageLoader(__package__),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_TEMPLATES.globals["charts"] = charts
-_TEMPLATES.filters |= {
-    "brief": display.brief,
-    "duration": display.duration,
-    "grouped": display.count,
-    "money": display.money,
-    "percent": display.percent,
-}
+PAGE_RUNS = 10
+RECENT_TURNS = 200
+"""A client that compacted by itself is mentioned for this long."""
 
 
 @dataclass(frozen=True)
-class ConversationRows:
-    rows: Sequence[LedgerRow]
-    totals: Totals
+class Surroundings:
+    base_url: str = ""
+    workspace: str | None = None
+    healthy: Sequence[str] = ()
+    faults: Sequence[str] = ()
+    shadow: bool = False
 
 
-def render_status(profiles: Sequence[ProfileReport], rows: Sequence[LedgerRow], notes: Sequence[str]) -> str:
-    """`rows` are the latest that the caller may see, oldest first. `notes` tell the state of things."""
-    return _TEMPLATES.get_template("status.html").render(
-        refresh=REFRESH_SECONDS,
-        now=time.time(),
-        notes=notes,
-        since=rows[0].time if rows else None,
-        totals=total(rows),
-        cached=_cached_share(rows),
+def render_status(
+    profiles: Sequence[ProfileReport],
+    rows: Sequence[LedgerRow],
+    around: Surroundings,
+    query: str = "",
+    shown: int = PAGE_RUNS,
+) -> str:
+    """`rows` are the latest that the caller may see, oldest first."""
+    account = Account(rows)
+    runs = [run for run in account.runs if _matches(run, query)]
+    return render(
+        "status.html",
+        workspace=around.workspace,
+        around=around,
+        account=account,
+        self_compacting=self_compacting(rows[-RECENT_TURNS:]),
         profiles=sorted(profiles, key=lambda profile: -profile.observations)[:MAX_PROFILES],
         more_profiles=max(0, len(profiles) - MAX_PROFILES),
-        conversations=_recent_conversations(rows),
+        query=query,
+        runs=runs[:shown],
+        more_runs=max(0, len(runs) - shown),
     )
 
 
-def _cached_share(rows: Sequence[LedgerRow]) -> float | None:
-    prompts = sum(row.input_tokens or 0 for row in rows if row.cache_read_tokens is not None)
-    return sum(row.cache_read_tokens or 0 for row in rows) / prompts if prompts else None
-
-
-def _recent_conversations(rows: Sequence[LedgerRow]) -> list[ConversationRows]:
-    newest_first: dict[tuple[str, str], list[LedgerRow]] = {}
-    for row in reversed(rows):
-        if row.conversation:
-            newest_first.setdefault((row.workspace, row.conversation), []).append(row)
-    return [
-        ConversationRows(own[::-1], total(own)) for own in list(newest_first.values())[:MAX_CONVERSATIONS]
-    ]
+def _matches(run: Account, query: str) -> bool:
+    if not query.strip():
+        return True
+    facts = {
+        fact
+        for row in run.rows
+        for fact in (
+            row.run,
+            row.conversation,
+            row.model_used or row.model_requested,
+            row.task_type,
+            OUTCOMES.get(row.outcome),
+        )
+    }
+    text = " ".join([*filter(None, facts), moment(run.rows[0].time)]).casefold()
+    return all(word in text for word in query.casefold().split())

@@ -1,0 +1,72 @@
+"""What tells one run from another, when both began with the same task.
+
+A client sends no name that can be trusted, and it may edit anything that it wrote. What the model said
+stays put. So a request is known by its replies: a run's next request has those of its last, and more.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from hashlib import blake2b
+
+from hstar.messages.items import Item, Role
+from hstar.messages.steps import head_length, starts_step
+
+MARK_BYTES = 16
+TIPS = 4
+SHRUNK_TO = 0.7
+LEAST_LOSS_TOKENS = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Trail:
+    conversation: str
+    mark: bytes
+    """Stands for the conversation and all its replies."""
+    previous_mark: bytes | None
+    """The same without the newest step. None on a first turn."""
+    tips: tuple[bytes, ...]
+    """The newest replies, newest first. They outlast an edit further back."""
+    work: int
+    """Estimated size of the replies and tool results, which only a compaction takes away."""
+
+    def shrank_from(self, earlier: "Trail") -> bool:
+        """Whether the client went on from there, but without much of what it had."""
+        goes_on = bool(earlier.tips) and earlier.tips[0] in self.tips
+        return goes_on and self.work < min(SHRUNK_TO * earlier.work, earlier.work - LEAST_LOSS_TOKENS)
+
+
+def trail_of(conversation: str, items: Sequence[Item]) -> Trail:
+    replies = _replies(items)
+    newest_step = next((index for index in reversed(replies) if starts_step(items, index)), len(items))
+    said = [conversation.encode(), *(items[index].fingerprint for index in replies)]
+    in_newest_step = sum(item.role is Role.ASSISTANT for item in items[newest_step:])
+    return Trail(
+        conversation,
+        mark=_mark(said),
+        previous_mark=_mark(said[:-in_newest_step]) if in_newest_step else None,
+        tips=tuple(_tip(items[index]) for index in reversed(replies[-TIPS:])),
+        work=sum(item.size for item in items if item.role is not Role.USER),
+    )
+
+
+def marks_of(conversation: str, items: Sequence[Item]) -> list[bytes]:
+    """The mark that the run had after each of its replies."""
+    running, marks = blake2b(conversation.encode(), digest_size=MARK_BYTES), []
+    for index in _replies(items):
+        running.update(items[index].fingerprint)
+        marks.append(running.digest())
+    return marks
+
+
+def _replies(items: Sequence[Item]) -> list[int]:
+    head = head_length(items)
+    return [index for index, item in enumerate(items[head:], head) if item.role is Role.ASSISTANT]
+
+
+def _tip(reply: Item) -> bytes:
+    """With the ids of its calls, since many runs make the same call."""
+    return _mark([reply.fingerprint, *(call.id.encode() for call in reply.calls)])
+
+
+def _mark(said: Sequence[bytes]) -> bytes:
+    return blake2b(b"".join(said), digest_size=MARK_BYTES).digest()

@@ -1,0 +1,99 @@
+"""SIGHUP, sent to the process that users run."""
+
+import json
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from tests.support.agent import Agent
+from tests.support.backend import DONE, chunk, says, scripted
+from tests.support.proxy import eventually, serve_process
+
+STREAMS = 64
+
+
+def with_key(key, **more):
+    return json.dumps({"workspaces": {"dev": {"keys": [key]}}} | more)
+
+
+@contextmanager
+def reloadable(upstream, folder, text):
+    """hstar, and a function that gives it a new file and returns what it logged."""
+    (config := folder / "hstar.yaml").write_text(text)
+    with serve_process(upstream, folder, "--config", config) as hstar:
+
+        def reload(text):
+            config.write_text(text)
+            before = len(hstar.log)
+            hstar.process.send_signal(signal.SIGHUP)
+            eventually(lambda: "eloaded" in hstar.log[before:])
+            return hstar.log[before:]
+
+        yield hstar, reload
+
+
+def test_a_reload_under_open_streams_loses_none(tmp_path):
+    reloaded = threading.Event()
+
+    def slowly(wire):
+        wire.begin(chunk({"content": "before "}))
+        reloaded.wait(60)
+        wire.write(chunk({"content": "after"}), chunk({}, "stop"), DONE, b"")
+
+    with (
+        scripted(*[slowly] * STREAMS) as backend,
+        scripted(default=says("From the other")) as other,
+        reloadable(backend.url, tmp_path, with_key("old")) as (hstar, reload),
+        ThreadPoolExecutor(STREAMS) as pool,
+        hstar.http.stream("GET", "/hstar/events", headers={"x-api-key": "old"}) as feed,
+    ):
+        replies = pool.map(
+            lambda n: hstar.chat(f"Task {n}", {"x-api-key": "old"}, stream=True), range(STREAMS)
+        )
+        eventually(lambda: len(backend.requests) == STREAMS)
+        routed = {"upstreams": {"other": {"url": other.url}}, "models": {"big": {"upstream": "other"}}}
+        assert "Changed: upstreams, models, workspaces" in reload(with_key("new", **routed))
+
+        assert hstar.chat(headers={"x-api-key": "old"}).status_code == 401
+        assert "From the other" in hstar.chat(headers={"x-api-key": "new"}, model="big").text
+        feed.read()  # which ends, as its key is gone
+        reloaded.set()
+        whole = [all(part in reply.text for part in ("before ", "after", "[DONE]")) for reply in replies]
+        assert whole == [True] * STREAMS
+
+
+def test_a_bad_file_leaves_the_old_settings_and_says_why(tmp_path):
+    with scripted() as backend, reloadable(backend.url, tmp_path, with_key("old")) as (hstar, reload):
+        for text, cause in [
+            (with_key("secret-key", treshold=5), "did you mean threshold"),
+            ("workspaces: [", "hstar.yaml, line"),
+            ("", "It would leave no keys"),
+        ]:
+            said = reload(text)
+            assert "old settings stay in force" in said
+            assert cause in said
+            assert hstar.chat(headers={"x-api-key": "old"}).status_code == 200
+            assert hstar.chat().status_code == 401
+        assert "secret-key" not in hstar.log
+        assert "only after a restart: ledger_days" in reload(with_key("old", ledger_days=3))
+
+
+def test_a_new_threshold_reaches_a_compacted_run_and_other_changes_leave_its_prompt(tmp_path):
+    with (
+        scripted(default=says(usage=None)) as backend,
+        reloadable(backend.url, tmp_path, "threshold: 6000") as (hstar, reload),
+    ):
+        agent = Agent().work(hstar, 12)
+        compacted = backend.bodies[-1]["messages"]
+        assert agent.compactions
+
+        reload("threshold: 6000\nretries: 1")
+        del agent.messages[-2:]
+        agent.ask(hstar)
+        assert backend.bodies[-1]["messages"] == compacted
+
+        reload("threshold: 60000")
+        agent.ask(hstar)
+        assert backend.bodies[-1]["messages"] == agent.messages
+        assert len(set(agent.noted("run"))) == 1
