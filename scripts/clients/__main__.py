@@ -1,4 +1,4 @@
-"""Run real clients through hstar against a scripted model, set up as docs/clients.md says.
+"""Run real clients with `hstar run` against a scripted model.
 
     .venv/bin/python -m scripts.clients FOLDER [CLIENT...]
 
@@ -9,8 +9,6 @@ import json
 import shutil
 import sys
 import tempfile
-from dataclasses import asdict
-from itertools import pairwise
 from pathlib import Path
 
 import click
@@ -19,19 +17,19 @@ from scripts.clients.catalog import CLIENTS
 from scripts.clients.recipe import read_recipe
 from scripts.clients.session import Session, run_session
 from scripts.clients.verdict import faults_of
-from tests.support.template import tokens_of, uncached
 
 
 @click.command(help=__doc__)
 @click.argument("folder", type=click.Path(file_okay=False, resolve_path=True, path_type=Path))
 @click.argument("names", nargs=-1, type=click.Choice(list(CLIENTS)))
 @click.option("--keep", is_flag=True, help="Keep the logs and requests of clients that pass, too.")
-def main(folder: Path, names: tuple[str, ...], keep: bool) -> None:
-    passed = [_try(name, folder, keep) for name in names or CLIENTS]
+@click.option("--by-hand", is_flag=True, help="Set each client up as docs/clients.md says instead.")
+def main(folder: Path, names: tuple[str, ...], keep: bool, by_hand: bool) -> None:
+    passed = [_try(name, folder, keep, by_hand) for name in names or CLIENTS]
     sys.exit(0 if all(passed) else 1)
 
 
-def _try(name: str, folder: Path, keep: bool) -> bool:
+def _try(name: str, folder: Path, keep: bool, by_hand: bool) -> bool:
     client = CLIENTS[name]
     version = read_recipe(client.heading).version
     prefix = folder / f"{name}-{version}"
@@ -40,14 +38,14 @@ def _try(name: str, folder: Path, keep: bool) -> bool:
         (prefix / "installed").touch()
 
     scratch = Path(tempfile.mkdtemp(prefix=f"hstar-{name}-")).resolve()
-    session = run_session(client, prefix, scratch)
+    session = run_session(client, prefix, scratch, by_hand)
     faults = list(faults_of(session))
     click.echo(f"{'FAIL' if faults else 'ok':4} {name} {version}: {_figures(session)}")
     for fault in faults:
         click.echo(f"       {fault}")
     if faults or keep:
         for kind, requests in ("turns", session.turns), ("side-requests", session.side_requests):
-            lines = (json.dumps(asdict(request)) + "\n" for request in requests)
+            lines = (json.dumps(request) + "\n" for request in requests)
             (scratch / f"{kind}.jsonl").write_text("".join(lines))
         click.echo(f"       logs and requests are in {scratch}")
     else:
@@ -56,15 +54,15 @@ def _try(name: str, folder: Path, keep: bool) -> bool:
 
 
 def _figures(session: Session) -> str:
-    turns = session.turns
-    if not turns:
+    rows = session.turn_rows
+    if not rows:
         return "no request arrived"
-    altered = sum(uncached(earlier.sent, later.sent) > 0 for earlier, later in pairwise(turns))
     return (
-        f"{len(turns)} turns, {sum(turn.compacted for turn in turns)} compactions, "
-        f"{len(session.side_requests)} side requests, {altered} turns altered by the client; "
-        f"{tokens_of(turns[0].sent):,} tokens at first, and at last "
-        f"{tokens_of(turns[-1].sent):,} sent as {tokens_of(turns[-1].forwarded):,}"
+        f"{len(rows)} turns, {sum(row.action == 'compact' for row in rows)} compactions, "
+        f"{len(session.side_requests)} side requests, "
+        f"{sum(bool(row.prefix_changed) for row in rows)} turns altered by the client; "
+        f"{rows[0].input_tokens:,} tokens at first, and at last "
+        f"{rows[-1].original_tokens:,} sent as {rows[-1].input_tokens:,}"
     )
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 PAGE = Path(__file__).parents[2] / "docs" / "clients.md"
 SHOWN_URL = "http://127.0.0.1:8484"
+MODEL = "my-model"
 WINDOW = 65_536
 
 _VERSION = re.compile(r"Tested with (\d+(?:\.\d+)+)")

@@ -11,7 +11,8 @@ PARAMETERS = {"type": "object", "properties": {"path": {"type": "string"}}, "req
 TOOLS = [{"type": "function", "function": {"name": "read", "parameters": PARAMETERS}}]
 
 completions = OpenAI(max_retries=0).chat.completions
-messages = [{"role": "system", "content": "You review code."}, {"role": "user", "content": sys.argv[1]}]
+task, *later = sys.argv[1:]
+messages = [{"role": "system", "content": "You review code."}, {"role": "user", "content": task}]
 for turn in count():
     if turn % 2:
         with completions.stream(model="my-model", messages=messages, tools=TOOLS) as stream:
@@ -19,9 +20,11 @@ for turn in count():
     else:
         completion = completions.create(model="my-model", messages=messages, tools=TOOLS)
     message = completion.choices[0].message
-    if not message.tool_calls:
-        break
     messages.append(message.model_dump())
-    for call in message.tool_calls:
+    if not message.tool_calls:
+        if not later:
+            break
+        messages.append({"role": "user", "content": later.pop(0)})
+    for call in message.tool_calls or ():
         text = Path(json.loads(call.function.arguments)["path"]).read_text()
         messages.append({"role": "tool", "tool_call_id": call.id, "content": text})

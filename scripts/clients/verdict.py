@@ -1,57 +1,57 @@
-"""What went wrong in a session, judged from what the client sent and what the model received."""
+"""What went wrong in a session, judged from what the model received and from the ledger."""
 
 from collections.abc import Iterator
 from itertools import pairwise
 
-from scripts.clients.catalog import Client
-from scripts.clients.project import STEPS, TASK
+from hstar.store.rows import LedgerRow
+from scripts.clients.model import Body, prompt_of, tokens_of
+from scripts.clients.project import RULE, RULE_AT, TASK
 from scripts.clients.recipe import WINDOW
-from scripts.clients.session import Session, Turn
-from tests.support.template import prompt_of, text_of, tokens_of, uncached
+from scripts.clients.session import TURNS, Session
 
 LEAST_COMPACTIONS = 2
 LEAST_TURNS_APART = 4
+LEAST_HISTORY = 1.8
+"""In windows. The files come to about two."""
 LEAST_OUTPUT_CAP = 4096
+_CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 
 def faults_of(session: Session) -> Iterator[str]:
-    turns = session.turns
-    if session.exit_status != 0:
-        yield f"the client's exit status was {session.exit_status}"
-    if len(turns) != STEPS + 1:
-        yield f"it took {len(turns)} turns, not {STEPS + 1}"
-    if session.failures:
-        yield "hstar counted a failure of its own"
-    if any(request.status != 200 for request in turns + session.side_requests):
-        yield "a request was refused"
+    turns, rows = session.turns, session.turn_rows
+    if any(status != 0 for status in session.exit_statuses):
+        yield f"the client's exit statuses were {session.exit_statuses}"
+    if any(row.status != 200 or row.action == "failed" for row in session.rows):
+        yield "a request was refused, or a compaction failed"
+    if not len(turns) == len(rows) == TURNS:
+        yield f"the model saw {len(turns)} turns and the ledger has {len(rows)}, not {TURNS}"
+        return
 
-    compactions = [number for number, turn in enumerate(turns) if turn.compacted]
-    if len(compactions) < LEAST_COMPACTIONS:
-        yield f"there were only {len(compactions)} compactions"
+    compactions = [number for number, row in enumerate(rows) if row.action == "compact"]
+    if sum(number > RULE_AT for number in compactions) < LEAST_COMPACTIONS:
+        yield f"too few compactions came after the rule: they were at turns {compactions}"
     for previous, number in pairwise(compactions):
         if number - previous < LEAST_TURNS_APART:
             yield f"turn {number}: compacted again so soon after turn {previous}"
+    if (rows[-1].original_tokens or 0) < LEAST_HISTORY * WINDOW:
+        yield "the client's last history was less than the files that it had read"
 
-    for number, (earlier, turn) in enumerate(pairwise(turns), 1):
-        yield from (f"turn {number}: {fault}" for fault in _faults_of_turn(session.client, earlier, turn))
+    for number in range(1, TURNS):
+        needed = (TASK, *session.client.standing, *([RULE] if number > RULE_AT else []))
+        faults = _faults_of_turn(needed, turns[number - 1], turns[number], rows[number - 1], rows[number])
+        yield from (f"turn {number}: {fault}" for fault in faults)
 
 
-def _faults_of_turn(client: Client, earlier: Turn, turn: Turn) -> Iterator[str]:
-    forwarded = prompt_of(turn.forwarded)
-    if TASK not in forwarded:
-        yield "the task is gone"
-    if text_of(turn.sent["messages"][-1]) not in forwarded:
-        yield "the newest message is not whole"
-    for text in map(text_of, turn.sent["messages"]):
-        if text.startswith(client.standing) and text not in forwarded:
-            yield f"the message {text[:40]!r} is not whole"
-    cap = turn.sent.get("max_tokens") or turn.sent.get("max_completion_tokens")
-    if cap and cap < LEAST_OUTPUT_CAP:
-        yield f"the client lowered its output cap to {cap}"
-    if tokens_of(turn.forwarded) > WINDOW:
+def _faults_of_turn(
+    needed: tuple[str, ...], earlier: Body, body: Body, earlier_row: LedgerRow, row: LedgerRow
+) -> Iterator[str]:
+    prompt = prompt_of(body)
+    yield from (f"{text!r} is gone" for text in needed if text not in prompt)
+    if any(body.get(name) and body[name] < LEAST_OUTPUT_CAP for name in _CAPS):
+        yield "the client lowered its output cap"
+    if tokens_of(body) > WINDOW:
         yield "the prompt does not fit the window"
-    if tokens_of(turn.sent) < tokens_of(earlier.sent):
+    if (row.turn or 0) < (earlier_row.turn or 0) - 1:  # aider takes back replies that it made up
         yield "the client shortened its own history"
-    lost, lost_anyway = uncached(earlier.forwarded, turn.forwarded), uncached(earlier.sent, turn.sent)
-    if lost > lost_anyway and not turn.compacted:
-        yield f"{lost} cached characters were lost, where the client alone would lose {lost_anyway}"
+    if row.action != "compact" and row.prefix_changed is False and not prompt.startswith(prompt_of(earlier)):
+        yield "the cached prefix was lost, though the client kept its own"

@@ -1,0 +1,104 @@
+"""`hstar run`"""
+
+import asyncio
+import logging
+import os
+import shutil
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+from click.core import ParameterSource
+
+from hstar.cli._options import ALL_SETTINGS, start_logging, with_settings
+from hstar.launch.clients import KEY_VARIABLE, RECIPES, LaunchError, Target, set_up
+from hstar.launch.process import run_in_front
+from hstar.settings import Settings
+from hstar.settings.sources import flag_of
+from hstar.store.base import StoreError
+from hstar.telemetry.display import printable
+
+LOG_NAME, LOG_BYTES = "run.log", 5_000_000
+CANNOT_RUN, NOT_FOUND = 126, 127
+_ABOUT_THE_CLIENT = ("host", "port", "default_model")
+
+
+@click.command("run", context_settings={"allow_interspersed_args": False})
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+@with_settings(*ALL_SETTINGS)
+def command(settings: Settings, command: Sequence[str]) -> None:
+    """Run an agent through hstar: `hstar run -- claude`.
+
+    Starts hstar, or joins one that is serving, and gives COMMAND its address. claude, codex, opencode, pi,
+    qwen, aider and mini are also given the model, and stopped from compacting by themselves.
+    """
+    if os.name != "posix":
+        raise click.ClickException("This needs Linux, macOS or WSL. Use `hstar serve` instead.")
+    if not (shutil.which(command[0]) or Path(command[0]).exists()):
+        _say(f"{command[0]}: command not found")
+        sys.exit(NOT_FOUND)
+    source = click.get_current_context().get_parameter_source
+    flagged = [name for name in ("config", *ALL_SETTINGS) if source(name) is ParameterSource.COMMANDLINE]
+    _log_to_file(settings)
+    try:
+        sys.exit(asyncio.run(_run(settings, command, flagged)))
+    except (LaunchError, StoreError) as error:
+        raise click.ClickException(str(error)) from None
+
+
+async def _run(settings: Settings, command: Sequence[str], flagged: Sequence[str]) -> int:
+    from hstar.launch.host import hosting  # slow to import, and --help does without it
+
+    # An hstar that is serving has its own settings, so flags ask for another, unless they name its port.
+    for_hstar = [flag_of(name) for name in flagged if name not in _ABOUT_THE_CLIENT]
+    may_join = "port" in flagged or not for_hstar
+    async with hosting(settings, os.environ.get(KEY_VARIABLE), may_join) as place:
+        host, began = place.host, time.time()
+        models = await host.models(settings.default_model)
+        chosen = f", with the model {models[0]}" if models and Path(command[0]).name in RECIPES else ""
+        _say(f"{'joined' if place.joined else 'started'}{chosen}. Watch it at {host.url}/hstar/")
+        if place.joined and for_hstar:
+            _say(f"it keeps its own settings, so these have no effect: {', '.join(for_hstar)}")
+
+        status = await _run_client(command, Target(host.url, host.key, models))
+        summary = None
+        with suppress(LaunchError):  # the key may have been withdrawn since
+            summary = (await host.get(f"/hstar/summary?since={began}")).get("summary")
+        scope = "in this workspace meanwhile, " if place.joined else ""
+        _say(f"{scope}{summary}" if summary else f"{host.url} no longer answers.")
+        return status
+
+
+async def _run_client(command: Sequence[str], target: Target) -> int:
+    program, *arguments = command
+    with TemporaryDirectory(prefix="hstar-") as folder:
+
+        def write(name: str, text: str) -> str:
+            (path := Path(folder, name)).write_text(text)
+            return str(path)
+
+        setup = set_up(program, target, os.environ, write)
+        try:
+            return await run_in_front([program, *setup.flags, *arguments], {**os.environ, **setup.variables})
+        except OSError as error:
+            _say(f"{program}: {error.strerror}")
+            return CANNOT_RUN
+
+
+def _log_to_file(settings: Settings) -> None:
+    """The terminal is the client's."""
+    handler: logging.Handler = logging.NullHandler()
+    with suppress(OSError):
+        settings.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        handler = RotatingFileHandler(settings.state_dir / LOG_NAME, maxBytes=LOG_BYTES, backupCount=1)
+    start_logging(settings, handler)
+
+
+def _say(text: str) -> None:
+    with suppress(OSError):  # the terminal may have been closed
+        click.echo(f"hstar: {printable(text)}", err=True)

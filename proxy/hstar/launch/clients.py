@@ -1,0 +1,193 @@
+"""How each known client is pointed at hstar, given its model, and stopped from compacting by itself.
+
+Flags go before the user's own, so that theirs win.
+"""
+
+import json
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from hstar.jsonio import Json
+
+HUGE_WINDOW = 10_000_000
+"""What a client is told. hstar knows the real window, and keeps the prompt inside it."""
+OUTPUT_CAP = 16_384
+KEY_VARIABLE = "OPENAI_API_KEY"
+NO_KEY = "none"
+"""Clients refuse to start without a key, even where none is asked for."""
+
+
+class LaunchError(Exception):
+    """The client cannot be started. The message says what to do."""
+
+
+@dataclass(frozen=True)
+class Target:
+    url: str
+    """Without /v1."""
+    key: str = NO_KEY
+    models: Sequence[str] = ()
+    """The first is the one to use."""
+
+    @property
+    def v1(self) -> str:
+        return f"{self.url}/v1"
+
+    @property
+    def model(self) -> str:
+        if not self.models:
+            raise LaunchError("No model was found. Start your inference server, or give --default-model.")
+        return self.models[0]
+
+
+@dataclass(frozen=True)
+class Setup:
+    flags: Sequence[str] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+
+Environ = Mapping[str, str]
+Write = Callable[[str, str], str]
+"""Makes a temporary file with this name and text, and returns its path."""
+
+
+def set_up(program: str, target: Target, environ: Environ, write: Write) -> Setup:
+    urls = {"OPENAI_BASE_URL": target.v1, "OPENAI_API_BASE": target.v1, "ANTHROPIC_BASE_URL": target.url}
+    if recipe := RECIPES.get(Path(program).name):
+        own = recipe(target, environ, write)
+        return Setup(own.flags, {**urls, KEY_VARIABLE: target.key, **own.variables})
+    keys = {name: environ.get(name) or target.key for name in (KEY_VARIABLE, "ANTHROPIC_API_KEY")}
+    return Setup(variables=urls | keys)
+
+
+def _claude_code(target: Target, _: Environ, write: Write) -> Setup:
+    tiers = (f"ANTHROPIC_DEFAULT_{tier}_MODEL" for tier in ("HAIKU", "SONNET", "OPUS"))
+    variables = dict.fromkeys(("ANTHROPIC_MODEL", *tiers), target.model) | {
+        "ANTHROPIC_BASE_URL": target.url,
+        "ANTHROPIC_AUTH_TOKEN": target.key,
+        "ANTHROPIC_API_KEY": "",
+        "DISABLE_AUTO_COMPACT": "1",
+        "CLAUDE_CODE_MAX_CONTEXT_TOKENS": str(HUGE_WINDOW),
+        "CLAUDE_CODE_ATTRIBUTION_HEADER": "0",  # it opens the system prompt, and varies
+    }
+    # The `env` of the user's settings overrides variables, and only --settings overrides that.
+    return Setup(["--settings", write("settings.json", json.dumps({"env": variables}))], variables)
+
+
+def _codex(target: Target, _: Environ, __: Write) -> Setup:
+    options = {
+        "model": target.model,
+        "model_provider": "hstar",
+        "model_providers.hstar.name": "hstar",
+        "model_providers.hstar.base_url": target.v1,
+        "model_providers.hstar.wire_api": "responses",
+        "model_providers.hstar.env_key": KEY_VARIABLE,
+        "model_context_window": HUGE_WINDOW,
+        "model_auto_compact_token_limit": HUGE_WINDOW,
+        "web_search": "disabled",  # a tool that only OpenAI's servers have
+    }
+    return Setup(
+        [f"--config={name}={json.dumps(value, ensure_ascii=False)}" for name, value in options.items()]
+    )
+
+
+def _opencode(target: Target, environ: Environ, _: Write) -> Setup:
+    limit = {"context": HUGE_WINDOW, "output": OUTPUT_CAP}
+    provider = {
+        "npm": "@ai-sdk/openai-compatible",
+        "options": {"baseURL": target.v1, "apiKey": f"{{env:{KEY_VARIABLE}}}"},
+        "models": {model: {"limit": limit} for model in target.models},
+    }
+    ours = {
+        "model": f"hstar/{target.model}",
+        "provider": {"hstar": provider},
+        "compaction": {"auto": False, "prune": False},
+    }
+    variable = "OPENCODE_CONFIG_CONTENT"
+    return Setup(variables={variable: _laid_over(environ.get(variable, "").encode(), variable, ours)})
+
+
+def _pi(target: Target, _: Environ, write: Write) -> Setup:
+    free = dict.fromkeys(("input", "output", "cacheRead", "cacheWrite"), 0)
+    usual = {"input": ["text"], "cost": free, "contextWindow": HUGE_WINDOW, "maxTokens": OUTPUT_CAP}
+    provider = {
+        "baseUrl": target.v1,
+        "apiKey": f"${KEY_VARIABLE}",
+        "api": "openai-completions",
+        "models": [{"id": model, "name": model, "reasoning": False} | usual for model in target.models],
+    }
+    extension = write(
+        "hstar.js", f'export default (pi) => pi.registerProvider("hstar", {json.dumps(provider)});'
+    )
+    return Setup(["--extension", extension, "--provider", "hstar", "--model", target.model])
+
+
+def _qwen_code(target: Target, environ: Environ, write: Write) -> Setup:
+    never = {"toolResultsThresholdMinutes": -1, "toolResultsTotalCharsThreshold": -1}
+    ours = {
+        "security": {"auth": {"selectedType": "openai"}},
+        "model": {"name": target.model, "generationConfig": {"contextWindowSize": HUGE_WINDOW}},
+        "context": {"clearContextOnIdle": never},
+    }
+    # Only the system's settings outrank the user's. An administrator's must stay in force beside ours.
+    variable = "QWEN_CODE_SYSTEM_SETTINGS_PATH"
+    system = Path(environ.get(variable) or _qwen_system_settings())
+    settings = _laid_over(system.read_bytes() if system.exists() else b"", str(system), ours)
+    return Setup(variables={variable: write("settings.json", settings), "OPENAI_MODEL": target.model})
+
+
+def _qwen_system_settings() -> Path:
+    folder = "/Library/Application Support/QwenCode" if sys.platform == "darwin" else "/etc/qwen-code"
+    return Path(folder, "settings.json")
+
+
+def _aider(target: Target, _: Environ, write: Write) -> Setup:
+    card = {"max_input_tokens": HUGE_WINDOW, "litellm_provider": "openai", "mode": "chat"}
+    metadata = write("metadata.json", json.dumps({f"openai/{model}": card for model in target.models}))
+    return Setup(
+        [
+            f"--model=openai/{target.model}",
+            f"--openai-api-base={target.v1}",
+            f"--model-metadata-file={metadata}",
+            f"--max-chat-history-tokens={HUGE_WINDOW}",
+        ]
+    )
+
+
+def _mini_swe_agent(target: Target, _: Environ, __: Write) -> Setup:
+    return Setup(
+        variables={
+            "MSWEA_MODEL_NAME": f"openai/{target.model}",
+            "MSWEA_COST_TRACKING": "ignore_errors",  # a local model has no known price
+            "MSWEA_CONFIGURED": "true",
+        }
+    )
+
+
+RECIPES: dict[str, Callable[[Target, Environ, Write], Setup]] = {
+    "claude": _claude_code,
+    "codex": _codex,
+    "opencode": _opencode,
+    "pi": _pi,
+    "qwen": _qwen_code,
+    "aider": _aider,
+    "mini": _mini_swe_agent,
+    "mini-swe-agent": _mini_swe_agent,
+}
+"""By the name of the program."""
+
+
+def _laid_over(theirs: bytes, origin: str, ours: Json) -> str:
+    try:
+        under = json.loads(theirs or b"{}")
+    except ValueError as error:
+        raise LaunchError(f"hstar adds to {origin}, which must be plain JSON: {error}.") from None
+    return json.dumps(_merged(under, ours))
+
+
+def _merged(under: object, over: object) -> object:
+    if not (isinstance(under, dict) and isinstance(over, dict)):
+        return over
+    return under | {name: _merged(under.get(name), value) for name, value in over.items()}

@@ -1,0 +1,153 @@
+"""`hstar run` as a process, with a stand-in for the client."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+import psutil
+import pytest
+
+from tests.support.backend import scripted
+from tests.support.proxy import HSTAR, eventually, proxy, stored_rows
+
+ASKS = """
+import json, os, sys, urllib.request
+body = json.dumps({"model": "m", "messages": [{"role": "user", "content": input()}]}).encode()
+headers = {"authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+request = urllib.request.Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body, headers)
+urllib.request.urlopen(request).read()
+print(os.environ["ANTHROPIC_BASE_URL"])
+sys.exit(7)
+"""
+COUNTS_INTERRUPTS = """
+import os, signal, sys
+heard = []
+signal.signal(signal.SIGINT, lambda *_: (heard.append(1), os.write(1, b"interrupted\\n")))
+print(os.environ["ANTHROPIC_BASE_URL"], flush=True)
+input()
+sys.exit(len(heard))
+"""
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+
+
+@pytest.fixture
+def backend():
+    with scripted() as server:
+        yield server
+
+
+@pytest.fixture
+def flags(backend, tmp_path):
+    return ["--upstream", backend.url, "--state-dir", tmp_path, "--port", 0]
+
+
+def run(*arguments, **variables):
+    command = [*HSTAR, "run", *map(str, arguments)]
+    env = {"PATH": os.environ["PATH"]} | variables
+    return subprocess.run(command, input="Hello\n", capture_output=True, text=True, env=env, check=False)
+
+
+@contextmanager
+def waiting(flags):
+    """A run whose client is ready for signals, and its hstar's address."""
+    command = [*HSTAR, "run", *flags, "--", sys.executable, "-c", COUNTS_INTERRUPTS]
+    with subprocess.Popen(list(map(str, command)), start_new_session=True, **PIPES) as process:
+        try:
+            yield process, process.stdout.readline().strip()
+        finally:
+            process.terminate()
+
+
+def test_the_streams_and_the_exit_status_are_the_clients(flags, backend, tmp_path):
+    result = run(*flags, "--", sys.executable, "-c", ASKS)
+    first, last = result.stderr.splitlines()
+    assert result.returncode == 7
+    assert first == f"hstar: started. Watch it at {result.stdout.strip()}/hstar/"
+    assert last.startswith("hstar: 1 request, 0 compactions; the model took ")
+    assert backend.bodies[0]["messages"][0]["content"] == "Hello"
+    assert len(stored_rows(tmp_path)) == 1
+    assert "200 ok" in (tmp_path / "run.log").read_text()
+
+
+def test_it_joins_an_hstar_that_is_serving_with_the_users_key(backend, tmp_path):
+    with proxy(backend.url, tmp_path, workspaces={"dev": {"keys": ["the-key"]}}) as hstar:
+        hstar.chat(headers={"x-api-key": "the-key"})
+        arguments = ["--port", httpx.URL(hstar.url).port, "--state-dir", tmp_path, sys.executable, "-c", ASKS]
+        refused, joined = run(*arguments), run(*arguments, OPENAI_API_KEY="the-key")
+    assert (refused.returncode, refused.stdout) == (1, "")
+    assert "Put it in OPENAI_API_KEY" in refused.stderr
+    assert joined.stdout.strip() == hstar.url
+    assert "these have no effect: --state-dir" in joined.stderr
+    assert "in this workspace meanwhile, 1 request," in joined.stderr
+
+
+def test_it_does_not_join_another_run_which_could_end_first(flags):
+    with waiting(flags) as (_, url):
+        second = run(*flags, "--port", httpx.URL(url).port, "--", sys.executable, "-c", ASKS)
+    assert second.returncode == 7
+    assert second.stdout.strip() != url
+
+
+def test_a_known_client_gets_a_file_that_is_gone_afterwards(flags, tmp_path):
+    (claude := tmp_path / "claude").write_text('#!/bin/sh\necho "$2"; cat "$2"; echo; shift 2; echo "$@"\n')
+    claude.chmod(0o755)
+    path, settings, rest = run(*flags, claude, "--port", "1", "--help").stdout.splitlines()
+    assert json.loads(settings)["env"]["ANTHROPIC_MODEL"] == "m"
+    assert rest == "--port 1 --help"
+    assert not Path(path).exists()
+
+
+def test_a_command_that_cannot_run_has_the_shells_status(flags, tmp_path):
+    (tmp_path / "text").touch()
+    assert run(*flags, "--", "no-such-agent").returncode == 127
+    assert run(*flags, "--", tmp_path / "text").returncode == 126
+
+
+def test_signals_reach_the_client_once_and_leave_hstar_serving(flags):
+    with waiting(flags) as (process, url):
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.stdout.readline() == "interrupted\n"
+        assert httpx.get(f"{url}/healthz", trust_env=False).is_success
+        process.communicate("\n")
+        assert process.returncode == 1
+    with waiting(flags) as (process, _):
+        process.terminate()
+        assert process.wait() == 128 + signal.SIGTERM
+
+
+def test_at_a_terminal_ctrl_c_comes_once_and_a_stop_is_followed(flags):
+    keyboard, terminal = pty.openpty()
+    take_terminal = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
+    command = [
+        sys.executable,
+        "-c",
+        take_terminal,
+        *HSTAR,
+        "run",
+        *flags,
+        sys.executable,
+        "-c",
+        COUNTS_INTERRUPTS,
+    ]
+    with (
+        subprocess.Popen(list(map(str, command)), stdin=terminal) as process,
+        os.fdopen(keyboard, "r+b", 0) as screen,
+    ):
+        os.close(terminal)
+        while not screen.readline().startswith(b"http"):
+            pass
+        screen.write(b"\x03")
+        assert b"interrupted" in screen.readline()
+
+        parent = psutil.Process(process.pid)
+        parent.children()[0].suspend()
+        eventually(lambda: parent.status() == psutil.STATUS_STOPPED)
+        parent.resume()
+        screen.write(b"\n")
+        assert process.wait(20) == 1
