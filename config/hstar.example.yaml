@@ -23,6 +23,8 @@
 #pin_patterns: ['OPS-\d+']
 ## Learn and report what would be saved, but change nothing.
 #shadow: false
+## Hold each run's latest prompt in memory, to read and search on its page.
+#inspect: false
 
 ## Fixed rules, off by default. A preset sets several, and any setting given here overrides it.
 #preset: [window, sanitize]

@@ -58,7 +58,8 @@ def _figures(session: Session) -> str:
     if not rows:
         return "no request arrived"
     return (
-        f"{len(rows)} turns, {sum(row.action == 'compact' for row in rows)} compactions, "
+        f"{len(rows)} turns in {len({row.run for row in rows})} runs, "
+        f"{sum(row.action == 'compact' for row in rows)} compactions, "
         f"{len(session.side_requests)} side requests, "
         f"{sum(bool(row.prefix_changed) for row in rows)} turns altered by the client; "
         f"{rows[0].input_tokens:,} tokens at first, and at last "

@@ -23,6 +23,8 @@ def faults_of(session: Session) -> Iterator[str]:
         yield f"the client's exit statuses were {session.exit_statuses}"
     if any(row.status != 200 or row.action == "failed" for row in session.rows):
         yield "a request was refused, or a compaction failed"
+    if any(row.client_compacted for row in session.rows):
+        yield "hstar noticed the client compacting by itself"
     if not len(turns) == len(rows) == TURNS:
         yield f"the model saw {len(turns)} turns and the ledger has {len(rows)}, not {TURNS}"
         return

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from configparser import ConfigParser
 from pathlib import Path
 
 import click
@@ -86,3 +87,13 @@ def test_alerts_dashboards_and_the_manual_name_the_metrics_that_exist():
         } <= exported
     first_cells = re.findall(r"^\|([^|]*)", (ROOT / "docs/metrics.md").read_text(), re.MULTILINE)
     assert set(re.findall(r"`(\w+)`", " ".join(first_cells))) == exported
+
+
+def test_the_unit_starts_hstar_and_outwaits_its_drain():
+    unit = ConfigParser(interpolation=None)
+    unit.read(ROOT / "config/systemd/hstar.service")
+    service = unit["Service"]
+    _, name, *flags = shlex.split(service["ExecStart"])
+    given = main.get_command(click.Context(main), name).make_context(name, flags).params
+    assert given["state_dir"] == f"/var/lib/{service['StateDirectory']}"
+    assert service.getint("TimeoutStopSec") > load_settings({}, {}, None).drain_seconds
