@@ -1,7 +1,12 @@
+from hstar.conversation.prompt import Prompt
 from hstar.conversation.state import RECENT_TURNS, ConversationState
+from hstar.dialects.registry import CHAT
+from hstar.dialects.transcript import Transcript, read_transcript
 from hstar.learning.samples import CacheGuess
 from hstar.learning.workload import WorkloadStats
+from hstar.sanitize.first_sight import FirstSight
 from hstar.settings import Tuning
+from tests.support.agent import Agent
 from tests.support.conversations import FRESH, compacted, measured, prompt_after
 
 FIRST, SECOND = prompt_after(1), prompt_after(2)
@@ -42,3 +47,15 @@ def test_a_warm_up_fills_the_cache_but_is_no_turn():
     warmed = STARTED.served(SECOND, measured(1200, output_tokens=0))
     assert (warmed.last.prompt, warmed.last.tokens) == (SECOND, 1200)
     assert (warmed.turns, warmed.waits, warmed.workload) == (1, STARTED.waits, STARTED.workload)
+
+
+def test_a_long_reply_after_a_refetch_is_not_booked_as_its_cost():
+    before = compacted(prompt_after(20))
+    agent = Agent()
+    for number in [*range(20), 0]:
+        agent.read(f"part{number}")
+    request = CHAT.read({"messages": agent.messages})
+    after = Prompt(read_transcript(CHAT, request, FirstSight(), Transcript(), 0), before.rendered)
+    state = FRESH.took_turn(before, measured(3000, output_tokens=50))
+    state = state.took_turn(after, measured(3600, 5000, prefill_seconds=1.0, decode_seconds=100.0))
+    assert state.workload.cycle.refetch_seconds == 2.0

@@ -115,7 +115,7 @@ class ConversationState:
         workload, inputs = self.workload, self.inputs
         if last and prompt.follows(last.prompt) and len(items) > len(last.prompt.transcript.items):
             fetch = classify_fetch(items, last.prompt.plan)
-            seconds = seen.seen_prefill + decode if seen.seen_prefill else seen.total_wait
+            seconds = _step_seconds(last, seen)
             workload = workload.took_turn(
                 seconds, repeated=fetch is Fetch.REPEAT, refetched=fetch is Fetch.REFETCH
             )
@@ -142,6 +142,14 @@ class ConversationState:
         return replace(
             self, workload=self.workload.rebuilt(share, making), reached=reached, held_targets=None
         )
+
+
+def _step_seconds(last: CachedPrompt, seen: Measurement) -> float:
+    """The reply that follows a step was due anyway, and may be far longer than the step's own call."""
+    call_share = last.output_tokens / max(1, seen.output_tokens)
+    if seen.seen_prefill:
+        return seen.seen_prefill + (seen.seen_decode or 0.0) * call_share
+    return seen.total_wait * min(1.0, call_share)
 
 
 def _input_tokens(last: CachedPrompt, seen: Measurement) -> int:

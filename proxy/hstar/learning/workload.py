@@ -12,6 +12,8 @@ CYCLE_SMOOTHING = 0.5
 MAX_REBUILD_SHARE = 20.0
 """A longer wait than this many times the predicted one was a stall, not a rebuild."""
 
+RATE_TURNS = 15
+"""The rate so far counts for this many turns, so that a cycle of two or three cannot swing it."""
 HIGH_REFETCH_RATE = 0.25
 """Below this, the turns that more history would spare cost less than carrying it."""
 BOOST_STEP = 1.25
@@ -63,7 +65,7 @@ class CycleTally:
 
     turns: int = 0
     refetches: int = 0
-    seconds: float = 0.0
+    refetch_seconds: float = 0.0
     refetch_turns: int = 0
     """The sum of the turns, counted from 0, on which the refetches came."""
 
@@ -115,11 +117,12 @@ class WorkloadEstimator:
         return replace(self, growth=growth)
 
     def took_turn(self, seconds: float, repeated: bool, refetched: bool) -> "WorkloadEstimator":
+        """`seconds` is what the newest step took: writing its call, and prefilling its result."""
         old = self.cycle
         cycle = CycleTally(
             old.turns + 1,
             old.refetches + refetched,
-            old.seconds + seconds,
+            old.refetch_seconds + refetched * seconds,
             old.refetch_turns + refetched * old.turns,
         )
         return replace(self, cycle=cycle, turns=self.turns + 1, repeats=self.repeats + repeated)
@@ -143,14 +146,14 @@ class WorkloadEstimator:
         habitual = cycle.turns * self.repeats / self.turns
         # Counts this small scatter by their square root, and only a clear excess is a loss.
         excess = max(0.0, cycle.refetches - habitual - sqrt(habitual))
-        rate = _blend(old.refetch_rate, excess / cycle.turns, CYCLE_SMOOTHING)
+        rate = _blend(old.refetch_rate, excess / cycle.turns, cycle.turns / (cycle.turns + RATE_TURNS))
         step = BOOST_STEP if adapt_keep and rate > HIGH_REFETCH_RATE else BOOST_DECAY
         # Refetches that go on all through a cycle call for a larger R. Compacting less often would not
         # spare them, so they are no part of L.
-        lost_turns = min(excess, cycle.early_refetches)
+        lost = cycle.refetch_seconds * min(excess, cycle.early_refetches) / max(1, cycle.refetches)
         settled = replace(
             old,
-            loss_seconds=_blend(old.loss_seconds, lost_turns * cycle.seconds / cycle.turns, CYCLE_SMOOTHING),
+            loss_seconds=_blend(old.loss_seconds, lost, CYCLE_SMOOTHING),
             refetch_rate=rate,
             keep_boost=min(MAX_BOOST, max(1.0, old.keep_boost * step)),
         )
