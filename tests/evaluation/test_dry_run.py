@@ -1,13 +1,11 @@
 import asyncio
 
-from hstar.background import compactor
-from hstar.conversation.decide import Decision, decision_for
 from hstar.dialects.registry import CHAT
 from hstar.evaluation.dry_run import dry_run
 from hstar.learning.workload import WorkloadStats
 from tests.support.agent import Agent
 from tests.support.backend import says, scripted
-from tests.support.conversations import SMALL, request_after
+from tests.support.conversations import SMALL
 from tests.support.proxy import proxy
 
 
@@ -22,16 +20,11 @@ def test_a_dry_run_compacts_where_the_proxy_does_when_its_server_counts_nothing(
     assert run.final.prompt.written_into({}, CHAT)["messages"] == backend.bodies[-1]["messages"]
 
 
-def test_a_recall_comes_into_force_but_is_no_compaction(monkeypatch):
-    def recall_at_the_end(assessment, _):
-        sizes = decision_for("threshold", assessment)
-        at_end = assessment.prompt.transcript.model_turns == 12
-        return Decision("recall", sizes.keep, sizes.ceiling) if at_end else None
-
-    def plan(decision, prompt, rules, carry_out=Decision.carry_out):
-        return carry_out(Decision("threshold", decision.keep, decision.ceiling), prompt, rules)
-
-    monkeypatch.setattr(compactor, "due_now", recall_at_the_end)
-    monkeypatch.setattr(Decision, "carry_out", plan)
-    run = asyncio.run(dry_run(CHAT, request_after(12), SMALL, WorkloadStats()))
-    assert run.compactions == [] and run.final.prompt.plan is not None
+def test_a_recall_comes_into_force_but_is_no_compaction():
+    agent = Agent(lines=15)
+    for number in [*range(20), 0]:
+        agent.read(f"part{number}")
+    first_read, agent.messages[-1]["content"] = agent.messages[3]["content"], "Unchanged since the last read."
+    run = asyncio.run(dry_run(CHAT, CHAT.read({"messages": agent.messages}), SMALL, WorkloadStats()))
+    assert {change.reason for change in run.compactions} == {"threshold"}
+    assert run.final.prompt.kept()[-1][1].text.endswith(first_read)

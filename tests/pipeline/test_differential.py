@@ -123,9 +123,7 @@ def meaning(response):
 def test_a_client_gets_through_hstar_what_it_gets_directly(name, shadow, tmp_path):
     wire, server = WIRES[name], Server(WIRES[name].dialect)
     # In the shadow, nothing that is asked for may show, however low the threshold.
-    rules = (
-        {"threshold": 300, "keep": 200, "tool_result_chars": 10, "turn_limits": {"chat": 1}} if shadow else {}
-    )
+    rules = {"threshold": 300, "keep": 200, "tool_result_chars": 10} if shadow else {}
     with (
         scripted(default=server) as backend,
         proxy(backend.url, tmp_path, shadow=shadow, **rules) as hstar,

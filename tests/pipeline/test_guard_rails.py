@@ -195,3 +195,11 @@ def test_the_list_of_models_covers_every_upstream_within_the_allow_list(tmp_path
 def test_a_setting_for_an_upstream_that_is_not_there_is_refused():
     with pytest.raises(ValueError, match=r"use upstreams\.NAME\.api_key"):
         Settings(upstreams={"a": {"url": "http://127.0.0.1:1"}}, upstream_api_key="k")
+
+
+def test_budgets_and_fallbacks_that_were_set_apply_in_the_shadow_too(tmp_path):
+    settings = {"shadow": True, "turn_limits": {"general": 1}, "models": {"m": {"stronger": "big"}}}
+    with scripted(refuses(500)) as backend, proxy(backend.url, tmp_path, **settings) as hstar:
+        agent = Agent("Fix the build.").work(hstar, 2)
+    assert models_asked(backend) == ["m", "big"]
+    assert "Paused after 1 turn" in agent.responses[-1].text

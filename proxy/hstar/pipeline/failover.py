@@ -42,10 +42,12 @@ class Failover:
             if not self._failed.issuperset((await self._upstreams.pool_for(failed.model)).servers):
                 self._emit(Event("retry", {"model": failed.model, "status": error.status, "wait_seconds": 0}))
                 return await self._route_to(failed.model)
-        if not self._turn.may_change:
+        settings, model = self._settings, failed.config
+        # The shadow does only what it was told to: retrying by default would be a change.
+        was_asked_for = model.cheaper or model.stronger or "retries" in settings.model_fields_set
+        if self._turn.bypass or (self._turn.tuning.shadow and not was_asked_for):
             raise error
         self._failed.clear()
-        settings, model = self._settings, failed.config
         backoff = settings.retry_backoff * 2**self._retries if self._retries < settings.retries else None
         wait = asked_wait(error.headers.get("retry-after"), time())
         alternatives = filter(None, (model.cheaper, model.stronger))

@@ -82,9 +82,8 @@ class Pipeline:
         budget = journal.budget = budget_of(history, turn.tuning, exchange.headers) if history else None
         if budget and budget.exhausted:
             emit(Event("budget_exhausted", vars(budget)))
-            if turn.may_change:
-                await relay.say(continuation_question(budget))
-                return
+            await relay.say(continuation_question(budget))
+            return
         if budget and budget.last_turn:
             emit(Event("needs_continuation", vars(budget)))
 
