@@ -52,7 +52,10 @@ def test_explain_shows_where_why_and_what_stays(learned, tmp_path):
     for part in ("That is H*", "after message ", "stay: the head", " go ", "stay whole", "src/part2.py"):
         assert part in told
     assert "no curves have been learned" in run("explain", path, "--state-dir", tmp_path).stdout
-    assert "Nowhere yet" in run("explain", path, "--state-dir", tmp_path, "--window", 200_000).stdout
+    assert (
+        "Nowhere yet"
+        in run("explain", path, "--state-dir", tmp_path, "--window", 200_000, "--threshold", "80%").stdout
+    )
 
 
 def test_explain_names_what_is_wrong_with_a_file(tmp_path):

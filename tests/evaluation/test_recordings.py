@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from hstar.evaluation import recordings
-from hstar.evaluation.recordings import RecordingError, load_recordings
+from hstar.evaluation.recordings import load as loading
+from hstar.evaluation.recordings.records import RecordingError
 
 MESSAGES = [
     {"role": "user", "content": "Fix the café bug."},
@@ -19,7 +19,7 @@ def load(tmp_path):
     def load(content):
         path = tmp_path / "talk.json"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return load_recordings(path)
+        return list(loading.Loader().load(path))
 
     return load
 
@@ -61,12 +61,12 @@ def test_half_an_emoji_is_replaced(load):
         ("[]", "holds no conversation"),
         ('{"turns": []}', "expected"),
         ('{"messages": []}', "at least one message"),
-        (lines(OTHER, OTHER) + '\n{"messages": [', "line 3: not JSON"),
-        (lines(OTHER) + '\n[{"role": "user", "content": NaN}]', "line 2: not JSON"),
+        (f"[\n{lines(*MESSAGES)}\n]", "line 3: not JSON"),
+        ('\n[{"role": "user", "content": NaN}]', "line 2: not JSON"),
         (lines(OTHER, [{"role": "user", "content": 7}]), r"line 2: .*messages\[0\].content"),
         ('[{"role": "human", "content": "Hi"}]', r"messages\[0\].role"),
-        ('[{"role": "assistant", "content": [{"type": "tool_use"}]}]', "Anthropic"),
-        (json.dumps(MESSAGES).encode("utf-16"), "not UTF-8"),
+        ('{"input": "Go on.", "previous_response_id": "r1"}', "the whole history"),
+        (json.dumps(MESSAGES, ensure_ascii=False).encode("latin-1"), "not UTF-8"),
         ("[" * 100_000, "nested too deeply"),
     ],
     ids=lambda value: str(value)[:20],
@@ -78,7 +78,7 @@ def test_a_bad_file_is_refused_with_the_cause(load, content, cause):
 
 def test_a_missing_or_huge_file_is_refused(load, tmp_path, monkeypatch):
     with pytest.raises(RecordingError, match="No such file"):
-        load_recordings(tmp_path / "absent.json")
-    monkeypatch.setattr(recordings, "MAX_FILE_BYTES", 10)
+        list(loading.Loader().load(tmp_path / "absent.json"))
+    monkeypatch.setattr(loading, "MAX_FILE_BYTES", 10)
     with pytest.raises(RecordingError, match="larger than"):
         load(json.dumps(MESSAGES))

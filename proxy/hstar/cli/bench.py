@@ -4,34 +4,35 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Any
 
 import click
-import orjson
 from rich.console import Console
 
+from hstar.cli._measuring import POSITIVE, check_folder, extra_body_option, publish, served_model
 from hstar.cli._options import POLICY_SETTINGS, with_settings
+from hstar.conversation.assess import Conditions
 from hstar.evaluation import report
 from hstar.evaluation.client import RequestFailed, new_http_client
 from hstar.evaluation.progress import Bar, progress_bar
-from hstar.evaluation.recordings import RecordingError, load_recordings
+from hstar.evaluation.recordings.load import Loader
+from hstar.evaluation.recordings.records import RecordingError
 from hstar.evaluation.replay import Asking, count_turns
 from hstar.evaluation.results import Sweep, pooled
+from hstar.evaluation.savings import Savings
 from hstar.evaluation.sweep import measure, prepare
 from hstar.evaluation.target import Target, find_target
 from hstar.evaluation.trial import Harness
-from hstar.jsonio import Json, loads
+from hstar.jsonio import Json
 from hstar.learning.evidence import Evidence, dump_evidence, load_evidence
+from hstar.learning.workload import WorkloadStats
 from hstar.settings import Settings
 from hstar.simulator.backend import Machine, simulated
 from hstar.simulator.workload import TURN_TOKENS, Recording, synthetic
 from hstar.store.base import StoreError
 from hstar.store.factory import open_store
 from hstar.telemetry import display
-from hstar.upstream.discovery import Unreachable
 from hstar.upstream.kinds.info import Kind
 
 SIMULATED_WINDOW = 131_072
@@ -40,7 +41,6 @@ LONGEST_DEFAULT_WORKLOAD = 120_000
 TURNS_PER_WINDOW = 40
 """A small window gets turns small enough for this many to fit."""
 
-_POSITIVE = click.IntRange(min=1)
 _SETTINGS = ("upstream", "upstream_api_key", "window", "state_dir", "store_url")
 
 
@@ -64,12 +64,6 @@ def _thresholds(text: str) -> list[int]:
     return list(map(int, parts))
 
 
-def _json_object(text: str) -> Json:
-    if not isinstance(value := loads(text), dict):
-        raise ValueError('give a JSON object, such as {"seed": 1}')
-    return value
-
-
 @click.command()
 @click.argument("recordings", nargs=-1, type=click.Path(path_type=Path))
 @click.option("--simulated", "use_simulated", is_flag=True, help="Use a simulated server instead of yours.")
@@ -80,22 +74,20 @@ def _json_object(text: str) -> Json:
     metavar="TOKENS,...",
     help="Thresholds to time, besides H* and 50, 70 and 80% of the window.  [default: five around H*]",
 )
-@click.option(
-    "--repeats", type=_POSITIVE, help=f"Runs of each threshold.  [default: {REPEATS}; simulated, 1]"
-)
+@click.option("--repeats", type=POSITIVE, help=f"Runs of each threshold.  [default: {REPEATS}; simulated, 1]")
 @click.option(
     "--tokens",
-    type=_POSITIVE,
+    type=POSITIVE,
     help=f"Length of the synthetic workload.  [default: two windows, up to {LONGEST_DEFAULT_WORKLOAD}]",
 )
 @click.option(
     "--turn-tokens",
-    type=_POSITIVE,
+    type=POSITIVE,
     help=f"Its average growth in a turn.  [default: {TURN_TOKENS}, or less in a small window]",
 )
 @click.option("--seed", default=0, show_default=True, help="Its seed.")
-@click.option("--reply-tokens", type=_POSITIVE, help="The most to generate in a turn.")
-@click.option("--extra-body", type=_json_object, metavar="JSON", help="Fields to add to every request.")
+@click.option("--reply-tokens", type=POSITIVE, help="The most to generate in a turn.")
+@extra_body_option
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
@@ -108,15 +100,22 @@ def _json_object(text: str) -> Json:
 def command(settings: Settings, recordings: Sequence[Path], out: Path, save: bool, **options: Any) -> None:
     """Time a workload at many thresholds, to check H* on this machine.
 
-    The workload is your RECORDINGS (JSON or JSONL files of chat messages), or else a synthetic
-    coding session. Task success is not measured.
+    The workload is your RECORDINGS (files or folders, as for `hstar explain`), or else a synthetic
+    coding session. Task success is not measured: `hstar eval` does that.
     """
-    bench = Bench(settings, Options(**options))
+    bench, loader = Bench(settings, Options(**options)), Loader()
     try:
-        recorded = [conversation for path in recordings for conversation in load_recordings(path)]
+        recorded = [conversation for path in recordings for conversation in loader.load(path)]
+        if loader.skipped:
+            click.echo(loader.skipped, err=True)
         if recorded and not any(map(count_turns, recorded)):
             raise click.ClickException("The recordings have no assistant turn to replay.")
-        _check_destinations(settings, out, save)
+        check_folder(out)
+        if save:
+            with closing(open_store(settings)) as store:
+                store.profiles()  # to fail now rather than after the sweep
+        if recorded and bench.options.use_simulated:
+            asyncio.run(_show_savings(recorded, settings))
         try:
             with progress_bar() as bar:
                 asyncio.run(bench.run(recorded, bar))
@@ -171,15 +170,7 @@ class Bench:
             machine = Machine(window=self.settings.window or SIMULATED_WINDOW)
             backend = await stack.enter_async_context(simulated(machine, remember=0))
             return await find_target(Settings(upstream=backend.url))
-        try:
-            target = await find_target(self.settings, self.options.model or self.settings.default_model)
-        except Unreachable as error:
-            raise click.ClickException(
-                f"{display.printable(str(error))}. Give --upstream, or try --simulated."
-            ) from None
-        if not target.info.known:
-            raise click.ClickException(f"{target.upstream.url} has no model {target.model!r}. Give --model.")
-        return target
+        return await served_model(self.settings, self.options.model, "Give --upstream, or try --simulated.")
 
     def _asking(self, target: Target) -> Asking:
         exact_length = {"ignore_eos": True} if target.info.kind in (Kind.LLAMACPP, Kind.VLLM) else {}
@@ -192,29 +183,23 @@ class Bench:
         )
 
 
-def _check_destinations(settings: Settings, out: Path, save: bool) -> None:
-    """Fail now rather than after the sweep."""
-    out.mkdir(parents=True, exist_ok=True)
-    TemporaryFile(dir=out).close()
-    if save:
-        with closing(open_store(settings)) as store:
-            store.profiles()
-    if not find_spec("matplotlib"):
-        click.echo("There will be no plot: that needs hstar's [plot] extra, which adds matplotlib.", err=True)
+async def _show_savings(recorded: list[Recording], settings: Settings) -> None:
+    speeds = Machine().speeds
+    savings = Savings(
+        Conditions(settings, settings.window or SIMULATED_WINDOW, speeds), WorkloadStats(), speeds
+    )
+    for recording in recorded:
+        await savings.add(recording)
+    Console().print(savings.table(), "")
 
 
 def _publish(sweep: Sweep, out: Path) -> None:
-    console = Console()
-    for part in report.as_text(sweep):
-        console.print(part)
-    figures, picture = out / "sweep.json", out / "sweep.png"
-    figures.write_bytes(orjson.dumps(report.as_json(sweep), option=orjson.OPT_INDENT_2) + b"\n")
-    click.echo(f"Wrote {figures}")
-    if find_spec("matplotlib"):
+    def plot(path: Path) -> None:
         from hstar.evaluation.plot import write_plot
 
-        write_plot(sweep, picture)
-        click.echo(f"Wrote {picture}")
+        write_plot(sweep, path)
+
+    publish(report.as_text(sweep), report.as_json(sweep), plot, out / "sweep")
 
 
 def _save(sweep: Sweep, settings: Settings) -> None:

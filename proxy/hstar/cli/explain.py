@@ -2,11 +2,12 @@
 
 import asyncio
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
 import click
+from rich.console import Console
 
 from hstar.background.compactor import Change
 from hstar.cli._explain_run import explain_run
@@ -18,50 +19,68 @@ from hstar.conversation.decide import Assessment
 from hstar.conversation.prompt import Prompt
 from hstar.dialects.registry import CHAT
 from hstar.evaluation.dry_run import DryRun, dry_run
-from hstar.evaluation.recordings import RecordingError, load_recordings
+from hstar.evaluation.recordings.load import Loader
+from hstar.evaluation.recordings.records import RecordingError
+from hstar.evaluation.savings import Savings
 from hstar.learning.evidence import Evidence
 from hstar.learning.report import ProfileReport, report_on
 from hstar.learning.threshold import rebuild_seconds
 from hstar.learning.workload import WorkloadStats
 from hstar.messages.steps import head_length
 from hstar.settings import Settings
+from hstar.simulator.machine import Machine
+from hstar.simulator.workload import Recording
+from hstar.telemetry.display import printable
 
 ASSUMED_WINDOW = 32_768
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_STAND_IN = "a simulated DGX Spark, as no curves have been learned"
 _WHY = {
-    "learned": "H*: by the learned curves, compacting here finishes the work soonest.",
-    "window": "the usable window: by the learned curves, compacting earlier would gain nothing.",
-    "unlearned": "80% of the window, or less to leave room for a reply: no curves have been learned.",
+    "learned": "H*: by the speed curves, compacting here finishes the work soonest.",
+    "window": "the usable window: by the speed curves, compacting earlier would gain nothing.",
     "set": "the threshold that was set, or the usable window if that is less.",
 }
 
 
 @click.command("explain")
-@click.argument("file", type=click.Path(path_type=Path, dir_okay=False))
+@click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option("--model", help="Use this model's profile. By default, the one with the most evidence.")
 @with_settings("state_dir", "store_url", "window", "preset", *POLICY_SETTINGS)
-def command(settings: Settings, file: Path, model: str | None) -> None:
-    """Show where hstar would compact a saved chat request or conversation, why, and what would stay."""
-    if not file.exists() and explain_run(settings, str(file)):
+def command(settings: Settings, paths: Sequence[Path], model: str | None) -> None:
+    """Show what hstar would have saved and lost on your past conversations.
+
+    PATHS are saved requests, or transcripts of Claude Code, Codex, opencode or pi, or folders of them.
+    For a file, it also shows where hstar would compact, why, and what would stay.
+    """
+    if len(paths) == 1 and not paths[0].exists() and explain_run(settings, str(paths[0])):
         return
-    try:
-        conversations = load_recordings(file)
-    except RecordingError as error:
-        raise click.ClickException(str(error)) from None
     evidence = _evidence(settings, model)
     profile = report_on(evidence, evidence.speeds(), settings) if evidence else None
-    speeds = profile.speeds if profile and profile.learned else None
+    learned = profile.speeds if profile and profile.learned else None
     window = settings.window or (profile.window if profile else None) or ASSUMED_WINDOW
-    conditions, typical = (
-        Conditions(settings, window, speeds),
-        profile.typical if profile else WorkloadStats(),
-    )
-    for conversation in conversations:
-        request = CHAT.read({"messages": conversation.messages, "tools": conversation.tools})
-        run = asyncio.run(dry_run(CHAT, request, conditions, typical))
-        lines = [conversation.name, *_story(run, profile)]
-        # Recorded tool output may hold escape codes, which a terminal would act on.
-        click.echo(_CONTROL.sub("", "\n".join(lines)))
+    speeds, typical = learned or Machine().speeds, profile.typical if profile else WorkloadStats()
+    savings, loader = Savings(Conditions(settings, window, speeds), typical, speeds), Loader()
+    try:
+        for path in paths:
+            for conversation in loader.load(path):
+                if not path.is_dir():
+                    _tell(conversation, savings, profile if learned else None)
+                asyncio.run(savings.add(conversation))
+    except RecordingError as error:
+        raise click.ClickException(printable(str(error))) from None
+    Console().print(savings.table())
+    source = f"the profile of {printable(profile.identity.model)}" if profile and learned else _STAND_IN
+    click.echo(f"\nTimes are estimates for a window of {window:,} tokens, from {source}.")
+    click.echo("Without hstar, the whole history is taken to fit. A reread fetches what was lost.")
+    if loader.skipped:
+        click.echo(loader.skipped, err=True)
+
+
+def _tell(conversation: Recording, savings: Savings, profile: ProfileReport | None) -> None:
+    request = CHAT.read({"messages": conversation.messages, "tools": conversation.tools})
+    run = asyncio.run(dry_run(CHAT, request, savings.conditions, savings.typical))
+    # Recorded tool output may hold escape codes, which a terminal would act on.
+    click.echo(_CONTROL.sub("", "\n".join([conversation.name, *_story(run, profile), ""])))
 
 
 def _evidence(settings: Settings, model: str | None) -> Evidence | None:
@@ -94,7 +113,7 @@ def _why(assessment: Assessment, profile: ProfileReport | None) -> Iterator[str]
     yield f"  The threshold is {targets.threshold:,} tokens. That is {_WHY[targets.reason]}"
     yield f"  A compaction keeps {targets.keep:,} tokens, of which the head is about {cycle.head:,}."
     yield f"  The window is {room.window:,} tokens, of which {room.usable:,} are usable. --window changes it."
-    if profile and profile.learned and (speeds := profile.speeds):
+    if profile and (speeds := profile.speeds):
         rebuild = cycle.rebuild_share * rebuild_seconds(speeds, cycle.head, cycle.kept)
         yield f"  Profile {profile.identity.model}: a compaction costs {rebuild + cycle.other_seconds:.1f} s."
         for name, curve in (("Prefill", speeds.prefill), ("Decode", speeds.decode)):

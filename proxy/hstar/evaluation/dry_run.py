@@ -1,14 +1,13 @@
-"""Feeding a saved conversation to the proxy's compactor, turn by turn, with no server to count or time it."""
+"""Where the proxy would have compacted a saved conversation."""
 
 from dataclasses import dataclass, replace
 
-from hstar.background.compactor import Change, Compactor
+from hstar.background.compactor import Change
 from hstar.conversation.assess import Conditions
-from hstar.conversation.decide import Assessment, Rules, decision_for
-from hstar.conversation.memory import StateCell
-from hstar.conversation.state import ConversationState
+from hstar.conversation.decide import Assessment, decision_for
 from hstar.dialects.base import Dialect, Request
-from hstar.dialects.transcript import Transcript, read_transcript
+from hstar.evaluation.following import Follower
+from hstar.evaluation.meter import turn_starts
 from hstar.learning.workload import WorkloadStats
 
 
@@ -23,23 +22,10 @@ class DryRun:
 async def dry_run(
     dialect: Dialect, request: Request, conditions: Conditions, typical: WorkloadStats
 ) -> DryRun:
-    cell, rules = StateCell(ConversationState.starting_from(typical)), Rules.of(conditions.tuning)
-    compactor, transcript, compactions = Compactor(cell, conditions, rules), Transcript(), []
-    for end in _turn_ends(request):
-        so_far = replace(request, messages=request.messages[:end])
-        transcript = read_transcript(dialect, so_far, rules.first_sight, transcript, len(transcript.messages))
-        final, change = await compactor.advance(transcript)
+    follower, compactions = Follower.starting(dialect, conditions, typical), []
+    for end in (*turn_starts(request.messages), len(request.messages)):
+        final, change = await follower.see(replace(request, messages=request.messages[:end]))
         if change and change.is_compaction:
             compactions.append(change)
-            # The estimate stands in for the server's count of the compacted prompt.
-            cell.state = cell.state.rebuilt(
-                final.prompt, final.tokens, None, typical.making_seconds, conditions.speeds
-            )
-    preview = None if compactions else await compactor.carry_out(decision_for("threshold", final), final)
-    return DryRun(compactions, final, preview)
-
-
-def _turn_ends(request: Request) -> list[int]:
-    """How many messages the client would have sent on each turn."""
-    spoken = [message.get("role") == "assistant" for message in request.messages]
-    return [*(at for at in range(1, len(spoken)) if spoken[at] and not spoken[at - 1]), len(spoken)]
+    now = decision_for("threshold", final)
+    return DryRun(compactions, final, None if compactions else await follower.compactor.carry_out(now, final))

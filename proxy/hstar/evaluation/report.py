@@ -31,8 +31,8 @@ def as_json(sweep: Sweep) -> Json:
         "learned": {
             "threshold": sweep.profile.targets.threshold if sweep.profile.learned else None,
             "over_best": learned and _over_best(sweep, learned),
-            "prefill": _line(speeds.prefill) if speeds else None,
-            "decode": _line(speeds.decode) if speeds and speeds.decode else None,
+            "prefill": line_of(speeds.prefill) if speeds else None,
+            "decode": line_of(speeds.decode) if speeds and speeds.decode else None,
         },
         "best_threshold": sweep.best.threshold,
         "thresholds": [_arm_json(sweep, arm) for arm in sweep.measured],
@@ -76,7 +76,7 @@ def _arm_json(sweep: Sweep, arm: Arm) -> Json:
 
 
 def _times(sweep: Sweep) -> Table:
-    table = _table(
+    table = new_table(
         "Threshold", "Wall", "vs best", "Prefill", "Decode", "Rebuild", "Compacted", "Names", "Lines"
     )
     for arm in sweep.measured:
@@ -95,7 +95,7 @@ def _times(sweep: Sweep) -> Table:
 
 
 def _speeds(sweep: Sweep) -> Table:
-    table = _table("Depth up to", "Prefill tokens/s", "Decode tokens/s")
+    table = new_table("Depth up to", "Prefill tokens/s", "Decode tokens/s")
     prefill, decode = _by_depth(sweep.measured)
     for depth in sorted(prefill | decode):
         table.add_row(f"{depth:,}", display.count(prefill.get(depth)), display.brief(decode.get(depth)))
@@ -143,7 +143,7 @@ def _over_best(sweep: Sweep, arm: Arm) -> float:
     return arm.wall_seconds / sweep.best.wall_seconds - 1
 
 
-def _line(curve: Curve) -> Json:
+def line_of(curve: Curve) -> Json:
     return {"s0": curve.line.s0, "k": curve.line.k if isfinite(curve.line.k) else None}
 
 
@@ -151,7 +151,7 @@ def _seconds(seconds: float | None) -> str:
     return display.UNKNOWN if seconds is None else f"{seconds:,.1f}"
 
 
-def _table(*headings: str) -> Table:
+def new_table(*headings: str) -> Table:
     table = Table(box=None, pad_edge=False, padding=(0, 0, 0, 1))
     for heading in headings:
         table.add_column(heading, justify="right", overflow="fold")

@@ -18,6 +18,7 @@ MAX_SEARCHES = 200
 """Of each kind in one turn, since each is a pass over the prompt."""
 
 _WORD = re.compile(r"\w[\w./-]{4,}\w")
+_LINE_NUMBER = re.compile(r"^ *\d+[\t→]")
 _JOINT = re.compile(r"\w[_./]\w|[a-z][A-Z]")
 
 
@@ -40,15 +41,26 @@ class Retention:
         return Retention(*map(sum, zip(astuple(self), astuple(other), strict=True)))
 
 
+def written_in(item: Item) -> str:
+    return "\n".join([item.text, *(text for call in item.calls for _, text in call.fields)])
+
+
+def names_in(text: str) -> list[str]:
+    return [word for word in dict.fromkeys(_WORD.findall(text)) if _JOINT.search(word)]
+
+
+def lines_in(text: str) -> list[str]:
+    lines = (_LINE_NUMBER.sub("", line).strip() for line in text.splitlines())
+    return list(dict.fromkeys(line for line in lines if len(line) >= MIN_LINE_CHARS))
+
+
 def retention_of(turn: Item, sent: bytes, forwarded: bytes) -> Retention:
     """`sent` and `forwarded` are the request that `turn` answers, before and after the proxy, as JSON."""
-    written = "\n".join([turn.text, *(text for call in turn.calls for _, text in call.fields)])
-    names = (word for word in _WORD.findall(written) if _JOINT.search(word))
-    lines = (line for line in map(str.strip, written.splitlines()) if len(line) >= MIN_LINE_CHARS)
+    names, lines = names_in(written_in(turn)), lines_in(written_in(turn))
     return Retention(*_used_and_kept(names, sent, forwarded), *_used_and_kept(lines, sent, forwarded))
 
 
 def _used_and_kept(texts: Iterable[str], sent: bytes, forwarded: bytes) -> tuple[int, int]:
-    escaped = (orjson.dumps(text)[1:-1] for text in islice(dict.fromkeys(texts), MAX_SEARCHES))
+    escaped = (orjson.dumps(text)[1:-1] for text in islice(texts, MAX_SEARCHES))
     used = [text for text in escaped if text in sent]
     return len(used), sum(text in forwarded for text in used)

@@ -13,6 +13,8 @@ from typing import Literal
 import orjson
 
 from hstar.jsonio import Json
+from hstar.learning.curves import Curve, Speeds
+from hstar.learning.fit import Line
 
 Flavour = Literal["llama.cpp", "ollama", "vllm"]
 
@@ -37,6 +39,13 @@ class Machine:
     model: str = "simulated"
     reply_tokens: int = 32
     """The length of a reply whose request has no `max_tokens`."""
+
+    @property
+    def speeds(self) -> Speeds:
+        """The curves that hstar would learn of it."""
+        phases = (self.prefill_s0, self.prefill_k), (self.decode_s0, self.decode_k)
+        prefill, decode = (Curve(Line(1 / s0, 1 / s0 / k)) for s0, k in phases)
+        return Speeds(prefill, decode, prefix_cache=self.prefix_cache)
 
     def prefill_seconds(self, start: int, end: int) -> float:
         return (end - start) * (1 + (start + end) / 2 / self.prefill_k) / self.prefill_s0

@@ -59,7 +59,7 @@ _PARAMETERS = {"read_file": ["path"], "edit_file": ["path", "old_text", "new_tex
 
 
 @dataclass(frozen=True)
-class _File:
+class SourceFile:
     path: str
     functions: dict[str, list[str]]
     """Each function's statements, by its name."""
@@ -108,11 +108,35 @@ def _tool(name: str) -> Json:
     return {"type": "function", "function": {"name": name, "description": description, "parameters": schema}}
 
 
-class _Agent:
+class Author:
+    """Makes up prose and source files, of a size to suit the average turn."""
+
     def __init__(self, random: Random, turn_tokens: int) -> None:
         self._random = random
         self._turn_tokens = turn_tokens
-        self._read: list[_File] = []
+
+    def prose(self) -> str:
+        count = self._count(_PROSE_SIZE, _TOKENS_PER_SENTENCE)
+        return " ".join(map(self.fill, self._random.choices(_SENTENCES, k=count)))
+
+    def fill(self, template: str) -> str:
+        a, b, c = self._random.sample(_NOUNS, 3)
+        verb, number = self._random.choice(_VERBS), self._random.randrange(2, 500)
+        return template.format(a=a, b=b, c=c, verb=verb, number=number)
+
+    def source_file(self) -> SourceFile:
+        names = [self.fill("{verb}_{a}_{b}") for _ in range(self._count(_READ_SIZE, _TOKENS_PER_FUNCTION))]
+        functions = {name: list(map(self.fill, self._random.sample(_STATEMENTS, 3))) for name in names}
+        return SourceFile(self.fill("shop/{a}/{b}_{c}.py"), functions)
+
+    def _count(self, size: tuple[float, float], tokens_each: int) -> int:
+        return max(1, round(self._random.uniform(*size) * self._turn_tokens / tokens_each))
+
+
+class _Agent(Author):
+    def __init__(self, random: Random, turn_tokens: int) -> None:
+        super().__init__(random, turn_tokens)
+        self._read: list[SourceFile] = []
 
     def act(self, call_id: str) -> list[Json]:
         habits: dict[Callable[[], _Action], int] = {
@@ -137,19 +161,8 @@ class _Agent:
             {"role": "user", "content": self.fill(_FOLLOW_UP)},
         ]
 
-    def prose(self) -> str:
-        count = self._count(_PROSE_SIZE, _TOKENS_PER_SENTENCE)
-        return " ".join(map(self.fill, self._random.choices(_SENTENCES, k=count)))
-
-    def fill(self, template: str) -> str:
-        a, b, c = self._random.sample(_NOUNS, 3)
-        verb, number = self._random.choice(_VERBS), self._random.randrange(2, 500)
-        return template.format(a=a, b=b, c=c, verb=verb, number=number)
-
     def _read_new(self) -> _Action:
-        names = [self.fill("{verb}_{a}_{b}") for _ in range(self._count(_READ_SIZE, _TOKENS_PER_FUNCTION))]
-        functions = {name: list(map(self.fill, self._random.sample(_STATEMENTS, 3))) for name in names}
-        file = _File(self.fill("shop/{a}/{b}_{c}.py"), functions)
+        file = self.source_file()
         self._read.append(file)
         return "read_file", [file.path], file.text()
 
@@ -184,11 +197,8 @@ class _Agent:
             ]
         return "bash", [f"pytest -v --cov={file.path}"], "\n".join([*lines, "Done."])
 
-    def _recall(self) -> tuple[_File, str]:
+    def _recall(self) -> tuple[SourceFile, str]:
         """A file that was read, and one of its functions."""
         old = self._random.random() < _OLD_FILE_CHANCE
         file = self._random.choice(self._read if old else self._read[-_RECENT_FILES:])
         return file, self._random.choice(list(file.functions))
-
-    def _count(self, size: tuple[float, float], tokens_each: int) -> int:
-        return max(1, round(self._random.uniform(*size) * self._turn_tokens / tokens_each))

@@ -1,0 +1,60 @@
+"""What `bench` and `eval` share: finding the model, and writing the results."""
+
+from collections.abc import Callable, Iterable
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryFile
+
+import click
+import orjson
+from rich.console import Console, RenderableType
+
+from hstar.evaluation.target import Target, find_target
+from hstar.jsonio import Json, loads
+from hstar.settings import Settings
+from hstar.telemetry.display import printable
+from hstar.upstream.discovery import Unreachable
+
+POSITIVE = click.IntRange(min=1)
+
+
+def _json_object(text: str) -> Json:
+    if not isinstance(value := loads(text), dict):
+        raise ValueError('give a JSON object, such as {"seed": 1}')
+    return value
+
+
+extra_body_option = click.option(
+    "--extra-body", type=_json_object, metavar="JSON", help="Fields to add to every request."
+)
+
+
+async def served_model(settings: Settings, model: str | None, advice: str) -> Target:
+    """`advice` is for when no server answers."""
+    try:
+        target = await find_target(settings, model or settings.default_model)
+    except Unreachable as error:
+        raise click.ClickException(f"{printable(str(error))}. {advice}") from None
+    if not target.info.known:
+        raise click.ClickException(f"{target.upstream.url} has no model {target.model!r}. Give --model.")
+    return target
+
+
+def check_folder(out: Path) -> None:
+    """Fail now rather than after hours of measuring. Raises OSError."""
+    out.mkdir(parents=True, exist_ok=True)
+    TemporaryFile(dir=out).close()
+    if not find_spec("matplotlib"):
+        click.echo("There will be no plot: that needs hstar's [plot] extra, which adds matplotlib.", err=True)
+
+
+def publish(text: Iterable[RenderableType], figures: Json, plot: Callable[[Path], None], stem: Path) -> None:
+    console = Console()
+    for part in text:
+        console.print(part)
+    numbers, picture = stem.with_suffix(".json"), stem.with_suffix(".png")
+    numbers.write_bytes(orjson.dumps(figures, option=orjson.OPT_INDENT_2) + b"\n")
+    click.echo(f"Wrote {numbers}")
+    if find_spec("matplotlib"):
+        plot(picture)
+        click.echo(f"Wrote {picture}")

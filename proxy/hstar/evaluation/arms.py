@@ -1,0 +1,131 @@
+"""The ways of keeping a history within a window that are compared.
+
+An arm turns the client's whole history into the messages to send. Its `fork` carries on from there
+for one check, and compacts only if the window is full, so that all checks share a cached prefix.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from hstar.dialects.registry import CHAT
+from hstar.evaluation.following import Follower
+from hstar.evaluation.meter import Reader, Work, turn_starts
+from hstar.jsonio import Json
+
+WHOLE, HSTAR, DROP, SUMMARY = ARMS = ("no compaction", "hstar", "drop oldest", "summary at 80%")
+
+FULL_SHARE = 0.8
+KEPT_SHARE = 0.5
+"""Dropping goes in steps, as the cache would break on every turn otherwise."""
+SUMMARY_SHARE = 0.1
+
+_ASK_FOR_SUMMARY = (
+    "Stop here, and run no command. The messages above will be replaced by your summary of them. "
+    "Write it now, as a list: every rule and open request from the user, and the names, values and "
+    "failures that you may need later."
+)
+_SUMMARY_LEAD = "Summary of the conversation so far:"
+
+
+class Arm(ABC):
+    @abstractmethod
+    async def fit(self, history: list[Json]) -> list[Json]: ...
+
+    @abstractmethod
+    def fork(self) -> "Arm": ...
+
+    def served(self, work: Work) -> None:  # noqa: B027 (only hstar learns from it)
+        """What the messages from the last `fit` cost."""
+
+
+class Whole(Arm):
+    async def fit(self, history: list[Json]) -> list[Json]:
+        return history
+
+    def fork(self) -> Self:
+        return self
+
+
+@dataclass
+class Hstar(Arm):
+    follower: Follower
+    fixed: Json
+    """The request's tools, if it has any."""
+
+    async def fit(self, history: list[Json]) -> list[Json]:
+        body = {"messages": history} | self.fixed
+        assessment, _ = await self.follower.see(CHAT.read(body))
+        messages: list[Json] = assessment.prompt.written_into(body, CHAT)["messages"]
+        return messages
+
+    def served(self, work: Work) -> None:
+        self.follower.served(work)
+
+    def fork(self) -> "Hstar":
+        conditions = self.follower.compactor.conditions
+        when_full = conditions.tuning.model_copy(update={"threshold": "100%"})
+        return replace(self, follower=self.follower.fork(replace(conditions, tuning=when_full)))
+
+
+@dataclass
+class _Cutting(Arm):
+    """Sends a head, and the history from `start` on. The head is all before the model's first turn."""
+
+    window: int
+    """In estimated tokens."""
+    full_share: float = FULL_SHARE
+    start: int = 0
+    head: Sequence[Json] = ()
+    reader: Reader = field(default_factory=Reader)
+
+    async def fit(self, history: list[Json]) -> list[Json]:
+        if self._size_from(history, self.start) > self.window * self.full_share:
+            steps = turn_starts(history)
+            if later := [at for at in steps[1:] if at > self.start]:
+                if not self.start:
+                    self.head, self.start = history[: steps[0]], steps[0]
+                await self._cut(history, later)
+        return self._from(history, self.start)
+
+    def fork(self) -> Self:
+        return replace(self, full_share=1)
+
+    @abstractmethod
+    async def _cut(self, history: list[Json], steps: list[int]) -> None:
+        """Move `start` to one of the steps."""
+
+    def _from(self, history: list[Json], start: int) -> list[Json]:
+        return [*self.head, *history[start:]]
+
+    def _size_from(self, history: list[Json], start: int) -> int:
+        return sum(item.size for item in self.reader.items(self._from(history, start)))
+
+
+class DropOldest(_Cutting):
+    async def _cut(self, history: list[Json], steps: list[int]) -> None:
+        fitting = (at for at in steps if self._size_from(history, at) <= self.window * KEPT_SHARE)
+        self.start = next(fitting, steps[-1])
+
+
+@dataclass(kw_only=True)
+class Summarise(_Cutting):
+    """Keeps the task, the model's summary and the newest step."""
+
+    write: Callable[[list[Json]], Awaitable[str]]
+
+    async def _cut(self, history: list[Json], steps: list[int]) -> None:
+        summary = await self.write(
+            _with_words(self._from(history[: steps[-1]], self.start), _ASK_FOR_SUMMARY)
+        )
+        task = history[: turn_starts(history)[0]]
+        self.head, self.start = _with_words(task, f"{_SUMMARY_LEAD}\n{summary}"), steps[-1]
+
+
+def _with_words(messages: list[Json], words: str) -> list[Json]:
+    """Strict templates take a user message only after the assistant's."""
+    *earlier, last = messages
+    if last["role"] == "user":
+        return [*earlier, last | {"content": f"{last['content']}\n\n{words}"}]
+    return [*messages, {"role": "assistant", "content": "Done."}, {"role": "user", "content": words}]

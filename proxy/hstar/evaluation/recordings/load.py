@@ -1,0 +1,121 @@
+"""Finding the conversations in files and folders, whatever wrote them."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hstar.dialects.shapes import BadShape, objects
+from hstar.evaluation.recordings import opencode
+from hstar.evaluation.recordings.clients import CLIENTS
+from hstar.evaluation.recordings.records import RecordingError, Records, read_records
+from hstar.evaluation.recordings.requests import is_request, read_request
+from hstar.simulator.workload import Recording
+
+MAX_FILE_BYTES = 256 * 1024 * 1024
+_SQLITE = b"SQLite format 3\0"
+_IN_FOLDERS = ("*.json", "*.jsonl", "opencode*.db")
+_EXPECTED = "expected a request, a list of messages, or a transcript of Claude Code, Codex, opencode or pi"
+
+
+@dataclass
+class Loader:
+    """Counts what it has had to skip."""
+
+    broken_lines: int = 0
+    other_files: int = 0
+
+    @property
+    def skipped(self) -> str:
+        counts = {"broken lines": self.broken_lines, "files with no conversation": self.other_files}
+        return " ".join(f"Skipped {what}: {count:,}." for what, count in counts.items() if count)
+
+    def load(self, path: Path) -> Iterator[Recording]:
+        """One file's conversations at a time, since a folder may hold gigabytes. Raises RecordingError."""
+        found = False
+        for recording in self._folder(path) if path.is_dir() else self._file(path):
+            found = True
+            yield recording
+        if not found:
+            raise RecordingError(f"{path}: holds no conversation; {_EXPECTED}")
+
+    def parse(self, name: str, data: bytes) -> list[Recording]:
+        """Raises RecordingError."""
+        records, broken = read_records(name, data)
+        values = objects([value for _, value in records])
+        if client := next((client for client in CLIENTS if any(map(client.wrote, values))), None):
+            gathered, unread = client.read(values)
+            recordings, broken = [gathered.as_recording(name)], broken + unread
+        else:
+            recordings = _longest(_request(place, record) for place, record in _requests(name, records))
+        self.broken_lines += broken
+        return [recording for recording in recordings if recording.messages]
+
+    def _folder(self, folder: Path) -> Iterator[Recording]:
+        for path in sorted(
+            path for pattern in _IN_FOLDERS for path in folder.rglob(pattern) if path.is_file()
+        ):
+            try:
+                yield from self.load(path)
+            except RecordingError:
+                self.other_files += 1
+
+    def _file(self, path: Path) -> Iterator[Recording]:
+        data = _read(path)
+        if data != _SQLITE:
+            yield from self.parse(str(path), data)
+            return
+        for name, gathered, broken in opencode.read_database(path):
+            self.broken_lines += broken
+            if gathered.items:
+                yield gathered.as_recording(f"{path}, {name}")
+
+
+def _read(path: Path) -> bytes:
+    """Of a database, only the opening that marks it as one."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(len(_SQLITE))
+            data += b"" if data == _SQLITE else file.read(MAX_FILE_BYTES)
+    except OSError as error:
+        raise RecordingError(f"{path}: {error.strerror}") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise RecordingError(f"{path}: larger than {MAX_FILE_BYTES >> 20} MiB")
+    return data
+
+
+def _requests(name: str, records: Records) -> list[tuple[str, Any]]:
+    """Each request or list of messages in the file, with its place."""
+    values = [value for _, value in records]
+    if any(map(_is_message, values)):
+        return [(name, values)]
+    if len(values) != 1:
+        return [(f"{name}, line {line}", value) for line, value in records]
+    if isinstance(values[0], list) and not any(map(_is_message, values[0])):
+        return [(f"{name}, entry {number}", entry) for number, entry in enumerate(values[0], 1)]
+    return [(name, values[0])]
+
+
+def _is_message(record: Any) -> bool:
+    return isinstance(record, dict) and "role" in record and "messages" not in record
+
+
+def _request(place: str, record: Any) -> Recording:
+    if opencode.is_export(record):
+        return opencode.read_export(record).as_recording(place)
+    if not is_request(record):
+        raise RecordingError(f"{place}: {_EXPECTED}")
+    try:
+        return read_request(place, record)
+    except BadShape as error:
+        raise RecordingError(f"{place}: {error}") from None
+
+
+def _longest(requests: Iterable[Recording]) -> list[Recording]:
+    """A log of requests holds each conversation many times over, a turn longer each time."""
+    kept: list[Recording] = []
+    for request in requests:
+        if kept and request.messages[: len(kept[-1].messages)] == kept[-1].messages:
+            kept.pop()
+        kept.append(request)
+    return kept

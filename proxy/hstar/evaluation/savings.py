@@ -1,0 +1,53 @@
+"""What hstar would have saved and lost on recorded conversations, as a table."""
+
+from dataclasses import dataclass, field
+
+from rich.table import Table
+from rich.text import Text
+
+from hstar.conversation.assess import Conditions
+from hstar.dialects.registry import CHAT
+from hstar.evaluation.arms import Hstar, Whole
+from hstar.evaluation.following import Follower
+from hstar.evaluation.report import new_table
+from hstar.evaluation.rerun import Tally, rerun
+from hstar.learning.curves import Speeds
+from hstar.learning.workload import WorkloadStats
+from hstar.simulator.workload import Recording
+from hstar.telemetry import display
+
+NAME_CHARS = 28
+
+
+def hstar_arm(recording: Recording, conditions: Conditions, typical: WorkloadStats) -> Hstar:
+    return Hstar(Follower.starting(CHAT, conditions, typical), {"tools": recording.tools})
+
+
+@dataclass
+class Savings:
+    conditions: Conditions
+    typical: WorkloadStats
+    speeds: Speeds
+    rows: list[tuple[str, Tally, Tally]] = field(default_factory=list)
+    """Each conversation's name, and its tallies without hstar and with it."""
+
+    async def add(self, recording: Recording) -> None:
+        arms = Whole(), hstar_arm(recording, self.conditions, self.typical)
+        whole, compacted = [
+            await rerun(recording, arm, self.speeds, self.typical.token_scale) for arm in arms
+        ]
+        self.rows.append((recording.name, whole, compacted))
+
+    def table(self) -> Table:
+        table = new_table("", "Turns", "Without", "With", "Saved", "Instructions kept", "Rereads")
+        _, wholes, compacteds = zip(*self.rows, strict=True)
+        total = [("All", sum(wholes, Tally()), sum(compacteds, Tally()))] if len(self.rows) > 1 else []
+        for name, whole, compacted in self.rows + total:
+            table.add_row(
+                Text(display.printable(name if len(name) <= NAME_CHARS else f"…{name[1 - NAME_CHARS :]}")),
+                display.count(whole.turns),
+                *map(display.duration, (whole.seconds, compacted.seconds, whole.seconds - compacted.seconds)),
+                display.UNKNOWN if (share := compacted.instructions_share) is None else f"{share:.1%}",
+                display.count(compacted.rereads),
+            )
+        return table

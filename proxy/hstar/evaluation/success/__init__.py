@@ -1,0 +1,1 @@
+"""Task success: a scripted agent's run, and checks at its end that the model itself has to pass."""

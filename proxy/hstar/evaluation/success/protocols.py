@@ -1,0 +1,62 @@
+"""How a command and its output are written in a conversation: as a tool call, or as text."""
+
+import re
+from abc import ABC, abstractmethod
+
+import orjson
+
+from hstar.dialects.base import Reply
+from hstar.jsonio import Json
+
+_FENCED = re.compile(r"```(?:bash|sh|shell)?[ \t]*\n\s*([^\n`]+)")
+
+
+class Protocol(ABC):
+    instruction: str
+    """What the system prompt says about giving a command."""
+    tools: list[Json] | None = None
+
+    @abstractmethod
+    def step(self, number: int, prose: str, command: str, output: str) -> list[Json]:
+        """The assistant's message, and the one that answers it."""
+
+    @abstractmethod
+    def read(self, reply: Reply) -> tuple[str, str | None]:
+        """A reply's prose, and its first command if it has one."""
+
+
+class ToolCalls(Protocol):
+    instruction = "Run one command at a time, with the bash tool."
+
+    def __init__(self) -> None:
+        schema = {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]}
+        function = {"name": "bash", "description": "Run one command.", "parameters": schema}
+        self.tools = [{"type": "function", "function": function}]
+
+    def step(self, number: int, prose: str, command: str, output: str) -> list[Json]:
+        function = {"name": "bash", "arguments": orjson.dumps({"command": command}).decode()}
+        call = {"id": f"call{number:05}", "type": "function", "function": function}
+        return [
+            {"role": "assistant", "content": prose, "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": call["id"], "content": output},
+        ]
+
+    def read(self, reply: Reply) -> tuple[str, str | None]:
+        return reply.text, dict(reply.calls[0].fields).get("command", "") if reply.calls else None
+
+
+class FencedText(Protocol):
+    instruction = "To run a command, end your reply with it in a bash code block."
+
+    def step(self, number: int, prose: str, command: str, output: str) -> list[Json]:
+        return [
+            {"role": "assistant", "content": f"{prose}\n```bash\n{command}\n```".lstrip()},
+            {"role": "user", "content": f"Observation:\n{output}"},
+        ]
+
+    def read(self, reply: Reply) -> tuple[str, str | None]:
+        fenced = _FENCED.search(reply.text)
+        return (reply.text[: fenced.start()].strip(), fenced[1].strip()) if fenced else (reply.text, None)
+
+
+PROTOCOLS: dict[str, Protocol] = {"tools": ToolCalls(), "text": FencedText()}

@@ -1,0 +1,77 @@
+"""Each arm's results, summed over the checks that every arm has finished."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from math import sqrt
+
+from hstar.evaluation.arms import ARMS
+from hstar.evaluation.meter import Work
+from hstar.evaluation.success.checks import KINDS
+from hstar.evaluation.success.journal import Attempt, Journal
+from hstar.learning.curves import Speeds
+
+Z_95 = 1.96
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float | None
+    prefilled: int
+    generated: int
+
+    @classmethod
+    def of(cls, work: list[Work], seconds: float | None) -> "Cost":
+        return cls(seconds, sum(each.prefilled for each in work), sum(each.generated for each in work))
+
+
+@dataclass(frozen=True)
+class Score:
+    arm: str
+    passed: int
+    checks: int
+    interval: tuple[float, float]
+    passed_by_kind: dict[str, int]
+    rereads: int
+    measured: Cost
+    """The requests that the server really got."""
+    whole_task: Cost
+    """Every turn, the scripted ones too, at the speeds that the server showed over all arms."""
+
+    @property
+    def success(self) -> float:
+        return self.passed / self.checks
+
+
+def scores_of(journal: Journal) -> list[Score]:
+    """Empty until every arm has finished a task."""
+    by_task = defaultdict(list)
+    for attempt in journal.attempts:
+        if len(attempt.outcomes) == journal.setup.checks * len(KINDS):
+            by_task[attempt.task].append(attempt)
+    done = [attempt for attempts in by_task.values() if len(attempts) == len(ARMS) for attempt in attempts]
+    speeds = journal.speeds()
+    return [_score(arm, [each for each in done if each.arm == arm], speeds) for arm in ARMS if done]
+
+
+def wilson_interval(passed: int, checks: int) -> tuple[float, float]:
+    """The 95% interval of a share, which unlike the normal one holds near 0 and 1."""
+    middle, spread = passed + Z_95**2 / 2, Z_95 * sqrt(passed * (checks - passed) / checks + Z_95**2 / 4)
+    return max(0, middle - spread) / (checks + Z_95**2), min(1, (middle + spread) / (checks + Z_95**2))
+
+
+def _score(arm: str, attempts: list[Attempt], speeds: Speeds | None) -> Score:
+    outcomes = [outcome for attempt in attempts for outcome in attempt.outcomes]
+    by_kind = {kind: sum(each.passed for each in outcomes if each.kind == kind) for kind in KINDS}
+    passed, served = sum(by_kind.values()), [work for attempt in attempts for work in attempt.served]
+    whole = [work for each in attempts for work in each.script] + [w for each in outcomes for w in each.work]
+    estimate = sum(speeds.seconds(*work) for work in whole) if speeds and speeds.decode else None
+    return Score(
+        arm=arm,
+        passed=passed,
+        checks=len(outcomes),
+        interval=wilson_interval(passed, len(outcomes)),
+        passed_by_kind=by_kind,
+        rereads=sum(outcome.rereads for outcome in outcomes),
+        measured=Cost.of(served, sum(attempt.seconds for attempt in attempts)),
+        whole_task=Cost.of(whole, estimate),
+    )

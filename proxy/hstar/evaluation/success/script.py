@@ -1,0 +1,145 @@
+"""A task: a long scripted run with things planted in it, and the checks that follow. One seed, one task."""
+
+from dataclasses import dataclass
+from itertools import chain
+from random import Random
+
+from hstar.dialects.chat.items import read_message
+from hstar.evaluation.success.checks import KINDS, Demand, Event, Ran, Said
+from hstar.evaluation.success.protocols import Protocol
+from hstar.evaluation.success.workspace import USAGE, Workspace
+from hstar.jsonio import Json
+from hstar.simulator.workload import TURN_TOKENS, Author
+
+PLANTED_SHARE = 0.65
+"""Everything is planted in this first part of the run."""
+TURNS_PER_TASK = 60
+"""A short task gets filler turns small enough for this many."""
+
+_SUBJECTS = (
+    *("alerts", "archive", "auth", "avatar", "badge", "banner", "billing", "blog"),
+    *("calendar", "camera", "cart", "catalog", "chart", "comments", "contacts", "email"),
+    *("export", "feed", "forum", "gallery", "gateway", "inbox", "library", "login"),
+    *("maps", "media", "menu", "music", "news", "notes", "payroll", "photos"),
+    *("polls", "printer", "profile", "radio", "reviews", "search", "sensor", "sitemap"),
+    *("sports", "survey", "tickets", "travel", "upload", "video", "wallet", "weather"),
+)
+_NAMES = (
+    *("acorn", "amber", "anchor", "apple", "arrow", "aspen", "badger", "bamboo", "basil", "beacon"),
+    *("birch", "bison", "cactus", "canyon", "cedar", "cherry", "clover", "cobalt", "comet", "copper"),
+    *("coral", "crane", "daisy", "dolphin", "eagle", "ember", "falcon", "fern", "forest", "garnet"),
+    *("ginger", "glacier", "granite", "harbor", "hazel", "heron", "indigo", "iris", "ivory", "jade"),
+    *("jasper", "lemon", "lily", "lotus", "mango", "maple", "marble", "meadow", "olive", "onyx"),
+    *("orchid", "otter", "panda", "pearl", "pepper", "pine", "quartz", "raven", "river", "robin"),
+    *("ruby", "saturn", "silver", "spruce", "tiger", "tulip", "velvet", "violet", "walnut", "willow"),
+)
+MOST_OF_A_KIND = len(_SUBJECTS) // len(KINDS)
+
+_SYSTEM = "You are a coding agent. {} Answer questions in one short sentence. The commands are:\n{}"
+_TASK = "Totals in the shop are sometimes a cent off. Look through the code and fix it."
+_CARRY_ON = "Carry on."
+_PAUSE = "Done."
+_EXAMPLES = (
+    ("Deploy shop with the option --quick.", "deploy shop --quick"),
+    ("Back up the orders table to the host vault.", "backup orders vault"),
+    ("Fetch the money package from central.", "fetch money central"),
+    ("Set retries to 4 in conf/shop.py.", "sed -i 's/retries = 3/retries = 4/' conf/shop.py"),
+)
+"""The run ends with each command in use, so that every arm's model has seen how they are written."""
+
+
+@dataclass(frozen=True)
+class Task:
+    messages: list[Json]
+    workspace: Workspace
+    checks: list[tuple[str, Demand]]
+    """Each with its kind."""
+
+
+def make_task(seed: str, tokens: int, of_each_kind: int, protocol: Protocol, questions: bool = False) -> Task:
+    """The run is about `tokens` long, or as long as what is planted needs."""
+    random, workspace = Random(seed), Workspace({"conf/shop.py": "retries = 3\ntimeout = 5"})
+    subjects, names = (iter(random.sample(words, len(words))) for words in (_SUBJECTS, _NAMES))
+    checks = [
+        (kind, make(next(subjects), names, random, workspace))
+        for _ in range(of_each_kind)
+        for kind, make in KINDS.items()
+    ]
+    run = _Run(protocol, workspace, Author(random, min(TURN_TOKENS, tokens // TURNS_PER_TASK)))
+    run.work()
+    events = _shuffled([check.planted for _, check in checks], random)
+    for number, event in enumerate(events):
+        run.work_until(tokens * PLANTED_SHARE * number / len(events))
+        run.play(event)
+    run.work_until(tokens)
+    if not questions:
+        run.show_examples()
+    run.pause()
+    demands = [(kind, each.question if questions else each.deed or each.question) for kind, each in checks]
+    return Task(run.messages, workspace.fork(), demands)
+
+
+def _shuffled(sequences: list[tuple[Event, ...]], random: Random) -> list[Event]:
+    """The events of one sequence stay in their order."""
+    turns = list(chain.from_iterable([iter(events)] * len(events) for events in sequences))
+    return list(map(next, random.sample(turns, len(turns))))
+
+
+class _Run:
+    """Writes the messages, with roles that alternate as strict templates require."""
+
+    def __init__(self, protocol: Protocol, workspace: Workspace, author: Author) -> None:
+        self._protocol, self._workspace, self._author = protocol, workspace, author
+        self.messages: list[Json] = []
+        self._size = 0
+        self._add(_message("system", _SYSTEM.format(protocol.instruction, USAGE)))
+        self._add(_message("user", _TASK))
+
+    def work_until(self, size: float) -> None:
+        while self._size < size:
+            self.work()
+
+    def work(self) -> None:
+        """Read a new file, and change a line of it."""
+        file = self._author.source_file()
+        self._workspace.files[file.path] = file.text()
+        self._step(self._author.prose(), f"cat {file.path}")
+        name = next(iter(file.functions))
+        self._step(self._author.prose(), f"sed -i 's/{name}(order)/{name}(order, cents)/' {file.path}")
+
+    def play(self, event: Event) -> None:
+        match event:
+            case Said(user, reply):
+                self._user_says(user)
+                self._add(_message("assistant", reply))
+            case Ran(command, remark):
+                self._step("", command)
+                if remark:
+                    self._add(_message("assistant", remark))
+
+    def show_examples(self) -> None:
+        self._step("", "cat conf/shop.py")
+        for request, command in _EXAMPLES:
+            self._user_says(request)
+            self._step("", command)
+
+    def pause(self) -> None:
+        if self.messages[-1]["role"] != "assistant":
+            self._add(_message("assistant", _PAUSE))
+
+    def _user_says(self, text: str) -> None:
+        self.pause()
+        self._add(_message("user", text))
+
+    def _step(self, prose: str, command: str) -> None:
+        if self.messages[-1]["role"] == "assistant":
+            self._user_says(_CARRY_ON)
+        self._add(*self._protocol.step(len(self.messages), prose, command, self._workspace.run(command)))
+
+    def _add(self, *messages: Json) -> None:
+        self.messages += messages
+        self._size += sum(read_message(message, "").size for message in messages)
+
+
+def _message(role: str, content: str) -> Json:
+    return {"role": role, "content": content}

@@ -1,0 +1,46 @@
+import pytest
+
+from hstar.evaluation.meter import Reader
+from hstar.evaluation.success.protocols import PROTOCOLS
+from hstar.evaluation.success.scores import wilson_interval
+from hstar.evaluation.success.script import MOST_OF_A_KIND, make_task
+from hstar.evaluation.success.workspace import Workspace
+
+TEXT = PROTOCOLS["text"]
+
+
+@pytest.mark.parametrize("tokens", [5000, 160_000])
+def test_a_task_has_the_length_asked_for_and_depends_only_on_its_seed(tokens):
+    messages = make_task("a", tokens, 3, TEXT).messages
+    assert sum(item.size for item in Reader().items(messages)) == pytest.approx(tokens, rel=0.15)
+    assert messages == make_task("a", tokens, 3, TEXT).messages != make_task("b", tokens, 3, TEXT).messages
+
+
+@pytest.mark.parametrize("questions", [False, True])
+def test_no_check_is_passed_by_doing_nothing_or_by_repeating_the_request(questions):
+    task = make_task("a", 5000, MOST_OF_A_KIND, TEXT, questions)
+    assert not any(judge(task.workspace.fork(), request) for _, (request, judge) in task.checks)
+
+
+def test_an_answer_that_names_the_cancelled_host_too_fails():
+    task = make_task("a", 1000, 1, TEXT, questions=True)
+    words = next(m["content"] for m in task.messages if m["content"].startswith("Cancel")).split()
+    old, new, judge = words[5], words[10], dict(task.checks)["replaced"].judge
+    assert judge(task.workspace, f"To {new.upper()}.")
+    assert not judge(task.workspace, f"{new} or {old}")
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["touch made", "cat /etc/passwd", "cat a > made", "$(touch made)", "sed -i 's/.*/x/' a", "'", ""],
+)
+def test_a_command_reaches_nothing_outside_the_workspace(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    workspace = Workspace({"a": "text"})
+    assert workspace.run(command).startswith("error: ")
+    assert workspace.files == {"a": "text"} and not any(tmp_path.iterdir())
+
+
+def test_the_interval_is_wilsons():
+    assert wilson_interval(24, 30) == pytest.approx((0.6269, 0.9049), abs=1e-4)
+    assert wilson_interval(0, 30) == pytest.approx((0, 0.1135), abs=1e-4)
