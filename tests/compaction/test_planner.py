@@ -5,7 +5,8 @@ import pytest
 
 from hstar.compaction.limits import Limits
 from hstar.compaction.plan import dump_plan
-from hstar.compaction.planner import compact, protected_size
+from hstar.compaction.planner import compact
+from hstar.compaction.protected import protected_size
 from hstar.messages.items import Call, Item, Role
 from tests.support.histories import as_items, assistant, history, tool_step, user
 from tests.support.rewrites import appended, check_rules, forwarded, size_of, sizes

@@ -1,6 +1,7 @@
 import pytest
 
-from hstar.compaction.planner import compact, protected_size
+from hstar.compaction.planner import compact
+from hstar.compaction.protected import protected_size
 from hstar.compaction.recall import may_point_back, newest_input, recall
 from tests.support.agent import source_file
 from tests.support.histories import as_items, assistant, tool_step, user

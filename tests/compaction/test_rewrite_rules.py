@@ -8,7 +8,8 @@ import pytest
 from hstar.compaction.anchor import reanchor
 from hstar.compaction.limits import Limits, over_limits
 from hstar.compaction.plan import dump_plan
-from hstar.compaction.planner import compact, protected_size
+from hstar.compaction.planner import compact
+from hstar.compaction.protected import protected_size
 from hstar.compaction.render import render
 from hstar.compaction.trim import trim
 from hstar.messages.items import Role

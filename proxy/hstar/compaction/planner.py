@@ -14,23 +14,22 @@ from dataclasses import replace
 
 from hstar.compaction.digest.writer import DigestWriter
 from hstar.compaction.draft import Draft
-from hstar.compaction.instructions.block import InstructionBlock, split_off
+from hstar.compaction.instructions.block import InstructionBlock
 from hstar.compaction.instructions.gather import gather
 from hstar.compaction.instructions.pins import NO_PINS, Pins
 from hstar.compaction.limits import NO_LIMITS, Limits
 from hstar.compaction.overflow import last_resorts
 from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Mark, Pieces, Plan
+from hstar.compaction.protected import newest_of, room_for_instructions
 from hstar.compaction.quoting import size_of
 from hstar.compaction.recall import recall
 from hstar.compaction.recent import RecentSteps
 from hstar.compaction.render import forwarded_size
-from hstar.compaction.shrink import largest_paste
 from hstar.compaction.sizes import Sizes
-from hstar.messages.items import ATTACHMENT_TOKENS, Item
-from hstar.messages.pointers import pointed_results, says_unchanged
+from hstar.messages.items import Item
 from hstar.messages.speakers import is_output
-from hstar.messages.steps import KEEP_LAST, Layout, layout_of
+from hstar.messages.steps import KEEP_LAST, layout_of
 
 INSTRUCTION_SHARE = 0.25
 """Of the history that is asked for, what instructions take before they add to it."""
@@ -44,28 +43,9 @@ MILD_EXCESS = 1.25
 """Steps that are at most this much too large are all kept, with their longest texts cut."""
 SPARED_TOKENS = 1500
 """Output of up to this size that holds an instruction is never cut. A larger one is, and is quoted."""
-NEWEST_OUTPUT_TOKENS = 300
-"""What each of the newest messages keeps at least, before older instructions get any room."""
-CEILING_MARGIN = 0.05
 TOLERANCE = 0.01
 WORTHWHILE_GAIN = 0.02
 DIGEST_ATTEMPTS = 3
-
-
-def protected_size(items: Sequence[Item]) -> int:
-    """The size of what a compaction keeps whole, unless the window itself would overflow."""
-    layout = layout_of(items)
-    kept = set(_protected(items, layout))
-    if any(says_unchanged(items[index]) for index in range(layout.tail, len(items))):
-        kept.update(
-            meant for index, meant in pointed_results(items, layout.head).items() if index >= layout.tail
-        )
-    return sum(items[index].size for index in kept)
-
-
-def instructions_size(items: Sequence[Item], plan: Plan | None) -> int:
-    """The size of the instructions that a plan has set aside, which the next will keep too."""
-    return size_of(items, split_off(plan.digest)[0]) if plan else 0
 
 
 def compact(
@@ -85,10 +65,6 @@ def compact(
     return plan if before - forwarded_size(plan, items) > needed_gain else None
 
 
-def _protected(items: Sequence[Item], layout: Layout) -> list[int]:
-    return sorted({*range(layout.head), *layout.requests, *range(layout.tail, len(items))})
-
-
 class _Planner:
     def __init__(self, items: Sequence[Item], sizes: Sizes, limits: Limits, pins: Pins) -> None:
         self.items, self.sizes, self.limits = items, sizes, limits
@@ -98,36 +74,18 @@ class _Planner:
         """Holds the cuts to the protected part, from which every attempt starts."""
         found = gather(items, range(layout.head, layout.tail), pins)
         self.instructing = {each.item for each in found}
-        self.newest = _protected(items, layout)[layout.head :]
-        older = [each for each in found if each.item < layout.tail and each.item not in layout.requests]
-        self.block = InstructionBlock(items, older, sizes.instructions, most=self.room_beside_protected())
+        newest = newest_of(items, layout)
+        most = room_for_instructions(items, layout, self.instructing, sizes.ceiling)
+        older = [each for each in found if each.item not in newest]
+        self.block = InstructionBlock(items, older, sizes.instructions, most)
         spared = {
             index
             for index in {index for each in found for index in each.sources}
             if items[index].size <= SPARED_TOKENS or not is_output(items, index)
         }
         pinned = {index for step in layout.steps if layout.is_pinned(step) for index in step}
-        self.protected = sorted({*self.newest, *pinned.difference(range(layout.head))})
+        self.protected = sorted(newest | pinned)
         self.steps = RecentSteps(items, layout, limits, spared)
-
-    def room_beside_protected(self) -> int:
-        """Instructions outrank the bulk of the newest output, images and pastes."""
-        room = int(self.sizes.ceiling * (1 - CEILING_MARGIN)) - forwarded_size(
-            None, self.items[: self.layout.head]
-        )
-        needed = sum(map(self.least_size, self.newest))
-        # If the newest words have to be cut in any case, they need not push out the older ones too.
-        return room - needed if needed < room else room // 2
-
-    def least_size(self, index: int) -> int:
-        item = self.items[index]
-        if not item.editable:
-            return item.size
-        if index not in self.instructing:
-            return min(item.size, NEWEST_OUTPUT_TOKENS)
-        pasted = sum(paste.size for paste in largest_paste(self.items, index))
-        bulk = pasted + ATTACHMENT_TOKENS * item.attachments
-        return item.size - bulk + min(bulk, NEWEST_OUTPUT_TOKENS)
 
     def plan(self) -> Draft:
         items, layout, sizes, ceiling = self.items, self.layout, self.sizes, self.sizes.ceiling

@@ -7,13 +7,8 @@ from typing import Literal
 from hstar.compaction.instructions.pins import Pins
 from hstar.compaction.limits import Limits, over_limits
 from hstar.compaction.plan import Plan
-from hstar.compaction.planner import (
-    FLOOR_SHARE,
-    STRETCHED_FLOOR_SHARE,
-    compact,
-    instructions_size,
-    protected_size,
-)
+from hstar.compaction.planner import FLOOR_SHARE, STRETCHED_FLOOR_SHARE, compact
+from hstar.compaction.protected import instructions_size, protected_size
 from hstar.compaction.recall import may_point_back, newest_input, recall
 from hstar.compaction.sizes import Sizes
 from hstar.compaction.trim import trim

@@ -1,13 +1,13 @@
-"""Find the instructions in a history, however they arrived, and rank their paragraphs."""
+"""Find the instructions in a history, however they arrived, and rank and label them."""
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 
 from hstar.compaction.instructions.agenda import agenda
 from hstar.compaction.instructions.answers import SHORT_ANSWER_CHARS, answered_part
+from hstar.compaction.instructions.clauses import clauses_of
 from hstar.compaction.instructions.instruction import Clause, Instruction, Rank
-from hstar.compaction.instructions.pins import Pins, pinned_ranges
+from hstar.compaction.instructions.pins import Pins
 from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Mark, Pieces, Span
 from hstar.compaction.quoting import LABELS, defused, result_label, whole_call
@@ -15,15 +15,14 @@ from hstar.compaction.render import spell
 from hstar.messages.actions import COMMAND_CHARS, Action, Effect, text_at
 from hstar.messages.items import TEXT, Item, Role
 from hstar.messages.pointers import pointed_results
-from hstar.messages.prose import is_list_item, paragraphs_of, reads_as_prose, sets_rule
+from hstar.messages.prose import sets_rule
 from hstar.messages.speakers import Speaker, Utterance, asks_human, finishes_task, is_output, utterances
 from hstar.messages.steps import causes
 
-LONG_MESSAGE_CHARS = 3000
-"""In a longer message, prose between the first and last paragraphs may be a pasted document."""
 JOB_CHARS = 150
 """A shorter message steers a job rather than sets one."""
 NEWEST_IN_JOB = 2
+"""The newest requests belong to the job in hand, however short."""
 
 _SKILL_TOOL = re.compile(
     r"(?:^|[_.-])(?:(?:use|load|activate|read|get)_?)?skill(?:_view)?$|fetch_(?:rules|instr)", re.I
@@ -81,7 +80,7 @@ class _Finder:
         cause = self._causes.get(index)
         for utterance in reversed(utterances(self._items, index, cause and cause[1])):
             rank = self._rank(index, utterance)
-            clauses = tuple(self._clauses(index, utterance, rank)) if rank or self._pins.patterns else ()
+            clauses = tuple(clauses_of(index, self._items[index].text, utterance, rank, self._pins))
             if clauses and self._is_new(instruction := self._labelled(index, utterance, clauses)):
                 yield instruction
 
@@ -124,39 +123,8 @@ class _Finder:
             return None
         return Rank.PIN if pinned else Rank.LOADED
 
-    def _clauses(self, index: int, utterance: Utterance, rank: Rank | None) -> Iterator[Clause]:
-        speaker, begin, stop = utterance
-        text = self._items[index].text
-        if rank is None and not self._pins.matches(text[begin:stop]):
-            return
-        # A tool's result cannot pin itself.
-        pinned = list(pinned_ranges(text, begin, stop)) if speaker in (Speaker.HUMAN, Speaker.RELAYED) else []
-        for pin in pinned:
-            yield Clause(Span(index, TEXT, pin.start, pin.stop), Rank.PIN)
-        edges = [begin, *(edge for pin in pinned for edge in (pin.start, pin.stop)), stop]
-        paragraphs = [
-            each for start, end in list(pairwise(edges))[::2] for each in paragraphs_of(text, start, end)
-        ]
-        if (
-            speaker is Speaker.UNSURE
-            and rank is Rank.UNSURE
-            and not any(_may_be_typed(text[start:end]) for start, end, pasted in paragraphs if not pasted)
-        ):
-            rank = None
-        for position, (start, end, pasted) in enumerate(paragraphs):
-            span, words = Span(index, TEXT, start, end), text[start:end]
-            inner = 0 < position < len(paragraphs) - 1 and stop - begin > LONG_MESSAGE_CHARS
-            incidental = pasted or (inner and not sets_rule(words) and not is_list_item(words))
-            if rank is Rank.PIN or self._pins.matches(words):
-                yield Clause(span, Rank.PIN)
-            elif rank is Rank.LOADED or (rank is not None and not incidental):
-                yield Clause(span, rank)
-            elif rank is not None and speaker is not Speaker.UNSURE:
-                yield Clause(span, Rank.PASTE if pasted else Rank.UNSURE)
-
     def _labelled(self, index: int, utterance: Utterance, clauses: tuple[Clause, ...]) -> Instruction:
         items, speaker, cause = self._items, utterance.speaker, self._causes.get(index)
-        clauses = tuple(sorted(clauses))
         label: Pieces
         if items[index].role is Role.TOOL or speaker in (Speaker.TOOL, Speaker.RELAYED):
             is_short = utterance.end - utterance.start <= SHORT_ANSWER_CHARS
@@ -191,9 +159,3 @@ def _loads_rules(actor: Item, action: Action) -> bool:
     return bool(
         _SKILL_TOOL.search(action.name) or (action.kind is Effect.READ and _RULE_FILE.search(action.path))
     )
-
-
-def _may_be_typed(paragraph: str) -> bool:
-    """One word on a line, as in a listing, is no sentence, except in a script that has no spaces."""
-    lines = (line.strip() for line in paragraph.split("\n") if reads_as_prose(line))
-    return sets_rule(paragraph) or any(" " in line or not line.isascii() for line in lines)
