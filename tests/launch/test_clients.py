@@ -34,10 +34,11 @@ def test_a_known_client_gets_the_model_and_no_key_on_its_command_line(program, t
 
 
 def test_any_other_command_gets_the_addresses_and_keeps_its_own_key():
-    setup, files = given("python", {"OPENAI_API_KEY": "mine"}, Target(TARGET.url))
+    setup, files = given("python", {"OPENAI_API_KEY": "mine", "NO_PROXY": "lan"}, Target(TARGET.url))
     assert setup.variables["OPENAI_BASE_URL"] == f"{TARGET.url}/v1"
     assert setup.variables["ANTHROPIC_BASE_URL"] == TARGET.url
     assert setup.variables["OPENAI_API_KEY"] == "mine"
+    assert setup.variables["no_proxy"] == setup.variables["NO_PROXY"] == "lan,127.0.0.1"
     assert not (setup.flags or files)
 
 

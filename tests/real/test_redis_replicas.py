@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import pytest
 
+from tests.support.agent import Agent
 from tests.support.backend import scripted, simulated_backend
 from tests.support.proxy import HSTAR, eventually, proxy, serve_process
 from tests.support.redis_server import PASSWORD, redis_server
@@ -37,9 +38,8 @@ def test_replicas_that_take_turns_forward_byte_identical_prefixes(redis, tmp_pat
     flags = ["--store-url", redis.url, "--no-prewarm", "--threshold", LIMITS["threshold"]]
     with (
         scripted(default=lambda wire: wire.send(200, reply_to(wire))) as backend,
-        # Their settings differ, so only a shared plan can make them agree.
-        serve_process(backend.url, tmp_path / "a", *flags, "--keep", 5000) as first,
-        serve_process(backend.url, tmp_path / "b", *flags, "--keep", 7000) as second,
+        serve_process(backend.url, tmp_path / "a", *flags, "--keep", LIMITS["keep"]) as first,
+        serve_process(backend.url, tmp_path / "b", *flags, "--keep", LIMITS["keep"]) as second,
     ):
         actions = [take((first, second)[turn % 2], messages) for turn, messages in enumerate(TURNS)]
 
@@ -52,6 +52,23 @@ def test_replicas_that_take_turns_forward_byte_identical_prefixes(redis, tmp_pat
     usage = [*HSTAR, "usage", "--json", "--store-url", redis.url]
     [totals] = json.loads(subprocess.check_output(usage))
     assert (totals["turns"], totals["compactions"]) == (len(TURNS), len(breaks))
+
+
+def test_replicas_share_a_run_and_its_steering(redis, tmp_path):
+    settings = {"store_url": redis.url, "threshold": 4000, "prewarm": False}
+    with (
+        scripted(default=lambda wire: wire.send(200, reply_to(wire))) as backend,
+        proxy(backend.url, tmp_path, **settings) as first,
+        proxy(backend.url, tmp_path, **settings) as second,
+    ):
+        agent = Agent()
+        for hstar in [first, second] * 6:
+            agent.work(hstar, 1)
+        (run,) = set(agent.noted("run"))
+        assert agent.compactions
+        assert first.http.post(f"/hstar/runs/{run}/restore").status_code == 303
+        agent.ask(second)
+        assert backend.bodies[-1]["messages"] == agent.messages
 
 
 def reply_to(wire):

@@ -3,7 +3,7 @@
 import pytest
 
 from hstar.doctor.diagnosis import Level, of_traffic
-from tests.support.agent import Agent
+from tests.support.agent import TASK, Agent
 from tests.support.backend import refuses
 from tests.support.pages import text_of
 from tests.support.proxy import proxy, stored_rows
@@ -36,12 +36,21 @@ def test_a_rerun_that_goes_exactly_alike_is_another_run(backend, tmp_path):
     assert the_run(first) != the_run(second)
 
 
+def test_another_task_with_the_same_steps_is_another_run(backend, tmp_path):
+    with proxy(backend.url, tmp_path) as hstar:
+        first, second = Agent().work(hstar, 5), Agent("Tidy the docs.")
+        second.messages += first.messages[2:]
+        assert the_run(first) != the_run(second.work(hstar, 2))
+
+
 def test_retries_edits_and_missed_turns_stay_in_the_run(backend, tmp_path):
     with proxy(backend.url, tmp_path) as hstar:
         agent = Agent().work(hstar, 6)
         agent.ask(hstar)
         agent.ask(hstar)
         agent.messages[4] = agent.messages[4] | {"content": "Reworded."}
+        agent.work(hstar, 2)
+        agent.messages[1] = {"role": "user", "content": f"Today is Tuesday.\n{TASK}"}
         agent.work(hstar, 2)
         for step in range(9):
             agent.read(f"elsewhere{step}")

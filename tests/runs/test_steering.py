@@ -42,7 +42,7 @@ def test_the_search_says_whether_the_model_has_it(serving, backend):
         for words, answer in [
             (dropped_line(agent, backend).upper(), "No. The client sent it"),
             ("nightly   export", "Yes. It is in the latest prompt."),
-            ("be <b>careful", "Yes. It is in the latest prompt, in the system prompt"),
+            ("be <b>careful", "Yes. It is in the latest prompt. System prompt and tools"),
             ("(never said", "No. It is not in the history"),
         ]:
             page = hstar.http.get(page_of(agent), params={"q": words}).text
@@ -62,6 +62,8 @@ def test_a_kept_message_comes_back_and_stays_through_compactions_and_a_restart(s
         assert all(prompt[2:4] == agent.messages[4:6] for prompt in prompts(backend)[20:])
         assert 2 <= len([turn for turn in agent.compactions if turn >= 20]) <= 5
         assert cache_breaks(prompts(backend)) == agent.compactions
+
+        assert hstar.http.get(page_of(agent)).text.count("began again from the full history") == 1
 
         act(hstar, agent, "release", message=message)
         agent.work(hstar, 1)

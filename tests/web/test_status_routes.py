@@ -38,7 +38,7 @@ def test_a_wrong_key_gets_a_page_in_a_browser_and_json_elsewhere(tmp_path):
         assert (page.status_code, page.headers["www-authenticate"][:5]) == (401, "Basic")
         assert "your key as the password" in text_of(page.text)
         assert hstar.http.get("/hstar/").json()["error"]["code"] == "invalid_api_key"
-        assert hstar.http.get("/hstar/?runs=many", auth=("", "busy")).status_code == 400
+        assert hstar.http.get("/hstar/?shown=many", auth=("", "busy")).status_code == 400
 
 
 def test_a_frozen_or_absent_server_is_a_fault(tmp_path):
@@ -57,3 +57,11 @@ def test_a_doubled_v1_means_the_same_route(tmp_path):
         hstar.http.post("/v1/v1/messages/count_tokens?beta=true", json=body)
         paths = [request.path for request in backend.requests]
         assert paths == ["/v1/chat/completions", "/v1/messages/count_tokens?beta=true"]
+
+
+def test_the_summary_leaves_out_another_hstars_runs(tmp_path):
+    with scripted() as backend, proxy(backend.url, tmp_path) as hstar:
+        with proxy(backend.url, tmp_path) as other:
+            other.chat("Theirs")
+        hstar.chat("Mine")
+        assert hstar.http.get("/hstar/summary").json()["summary"].startswith("1 request, ")

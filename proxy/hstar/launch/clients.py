@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from hstar.jsonio import Json
 
@@ -55,6 +56,11 @@ Write = Callable[[str, str], str]
 
 def set_up(program: str, target: Target, environ: Environ, write: Write) -> Setup:
     urls = {"OPENAI_BASE_URL": target.v1, "OPENAI_API_BASE": target.v1, "ANTHROPIC_BASE_URL": target.url}
+    for name in ("no_proxy", "NO_PROXY"):  # most clients would send even loopback to a web proxy
+        exempt = environ.get(name) or environ.get(name.swapcase())
+        urls[name] = (
+            exempt if exempt == "*" else ",".join(filter(None, (exempt, urlsplit(target.url).hostname)))
+        )
     if recipe := RECIPES.get(Path(program).name):
         own = recipe(target, environ, write)
         return Setup(own.flags, {**urls, KEY_VARIABLE: target.key, **own.variables})
@@ -68,6 +74,8 @@ def _claude_code(target: Target, _: Environ, write: Write) -> Setup:
         "ANTHROPIC_BASE_URL": target.url,
         "ANTHROPIC_AUTH_TOKEN": target.key,
         "ANTHROPIC_API_KEY": "",
+        "CLAUDE_CODE_USE_BEDROCK": "",
+        "CLAUDE_CODE_USE_VERTEX": "",
         "DISABLE_AUTO_COMPACT": "1",
         "CLAUDE_CODE_MAX_CONTEXT_TOKENS": str(HUGE_WINDOW),
         "CLAUDE_CODE_ATTRIBUTION_HEADER": "0",  # it opens the system prompt, and varies

@@ -12,7 +12,7 @@ from hstar.messages.items import Item, Role
 from hstar.messages.steps import head_length, starts_step
 
 MARK_BYTES = 16
-TIPS = 4
+TIPS = 6
 SHRUNK_TO = 0.7
 LEAST_LOSS_TOKENS = 1000
 
@@ -20,6 +20,8 @@ LEAST_LOSS_TOKENS = 1000
 @dataclass(frozen=True, slots=True)
 class Trail:
     conversation: str
+    task: int
+    """A hash of the task's last line, which outlasts the notes and files that clients put before it."""
     mark: bytes
     """Stands for the conversation and all its replies."""
     previous_mark: bytes | None
@@ -28,6 +30,11 @@ class Trail:
     """The newest replies, newest first. They outlast an edit further back."""
     work: int
     """Estimated size of the replies and tool results, which only a compaction takes away."""
+
+    def may_continue(self, earlier: "Trail") -> bool:
+        """Whether this is the same run, though the client has edited its history."""
+        same_task = self.conversation == earlier.conversation or self.task == earlier.task
+        return (same_task and not set(self.tips).isdisjoint(earlier.tips)) or self.shrank_from(earlier)
 
     def shrank_from(self, earlier: "Trail") -> bool:
         """Whether the client went on from there, but without much of what it had."""
@@ -42,6 +49,7 @@ def trail_of(conversation: str, items: Sequence[Item]) -> Trail:
     in_newest_step = sum(item.role is Role.ASSISTANT for item in items[newest_step:])
     return Trail(
         conversation,
+        task=hash(_last_line_of_task(items)),
         mark=_mark(said),
         previous_mark=_mark(said[:-in_newest_step]) if in_newest_step else None,
         tips=tuple(_tip(items[index]) for index in reversed(replies[-TIPS:])),
@@ -50,12 +58,18 @@ def trail_of(conversation: str, items: Sequence[Item]) -> Trail:
 
 
 def marks_of(conversation: str, items: Sequence[Item]) -> list[bytes]:
-    """The mark that the run had after each of its replies."""
-    running, marks = blake2b(conversation.encode(), digest_size=MARK_BYTES), []
+    """The mark that the run had on its first turn, and after each of its replies."""
+    running = blake2b(conversation.encode(), digest_size=MARK_BYTES)
+    marks = [running.digest()]
     for index in _replies(items):
         running.update(items[index].fingerprint)
         marks.append(running.digest())
     return marks
+
+
+def _last_line_of_task(items: Sequence[Item]) -> str:
+    asked = (item.text for item in reversed(items[: head_length(items)]) if item.role is Role.USER)
+    return next(asked, "").rstrip().rpartition("\n")[2]
 
 
 def _replies(items: Sequence[Item]) -> list[int]:

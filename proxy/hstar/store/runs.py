@@ -86,6 +86,10 @@ class Runs:
         if run and run.trail and run.trail.previous_mark is None:
             self._leave(run)
 
+    def has_served(self, workspace: str, run_id: str) -> bool:
+        run = self._by_id.get((workspace, run_id))
+        return run is not None and run.trail is not None
+
     async def steering(self, workspace: str, run_id: str) -> Steering:
         return await self._steering_of(self._known(workspace, run_id))
 
@@ -125,27 +129,17 @@ class Runs:
 
     def _edited(self, workspace: str, trail: Trail) -> _Run | None:
         """The run whose newest replies this request has, though what came before them has changed."""
-        for tip in trail.tips:
-            run = self._by_tip.get((workspace, tip))
-            last = run.trail if run else None
-            if (
-                last
-                and tip in last.tips
-                and (last.conversation == trail.conversation or trail.shrank_from(last))
-            ):
-                return run
-        return None
+        known = filter(None, (self._by_tip.get((workspace, tip)) for tip in trail.tips))
+        return next((run for run in known if run.trail and trail.may_continue(run.trail)), None)
 
     async def _further_back(self, workspace: str, trail: Trail, items: Sequence[Item]) -> _Run | None:
         """After a restart, or turns that went elsewhere."""
         if trail.previous_mark is None:
             return None
         marks = marks_of(trail.conversation, items)
-        if trail.previous_mark not in marks:
-            marks.insert(0, trail.previous_mark)
-        stored = (
-            await self._store.read(lambda store: store.find_plans([_MARK + mark for mark in marks])) or {}
-        )
+        # Every run of the task once had the first mark, so it tells something only of a second turn.
+        keys = [_MARK + mark for mark in marks[trail.previous_mark != marks[0] :]]
+        stored = await self._store.read(lambda store: store.find_plans(keys)) or {}
         for mark in reversed(marks):
             if run := self._waiting_at(mark):
                 return run

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import inf
 
 from hstar.runs.contents import Kind
 from hstar.runs.steering import Steering
@@ -11,6 +12,7 @@ from hstar.store.rows import LedgerRow
 from hstar.telemetry.display import brief, count, duration, plural
 from hstar.telemetry.usage import Totals, total
 
+ALL_BUT_ROUNDING = 0.99
 KINDS = {Kind.INSTRUCTIONS: "What you said", Kind.REPLIES: "The model's replies", Kind.OUTPUT: "Tool output"}
 OUTCOMES = {
     "refused": "refused by hstar",
@@ -33,7 +35,12 @@ _REASON_OF_ACTION = {"compact": "threshold", "trim": "limits"}
 @dataclass(frozen=True)
 class Compaction:
     row: LedgerRow
-    before: int | None
+    previous: LedgerRow | None
+    """The run's last turn before it whose size is known."""
+
+    @property
+    def before(self) -> int | None:
+        return self.row.tokens_before or (self.previous.input_tokens if self.previous else None)
 
     @property
     def is_real(self) -> bool:
@@ -47,6 +54,13 @@ class Compaction:
 
     @property
     def why(self) -> str:
+        was_shortened = self.previous is not None and self.previous.action in _SHORTENED
+        if (
+            was_shortened
+            and self.before
+            and self.before >= ALL_BUT_ROUNDING * (self.row.original_tokens or inf)
+        ):
+            return "It began again from the full history, as a setting, a choice or the history changed."
         reason = self.row.compaction_reason or _REASON_OF_ACTION[self.row.action]
         at = f" of {self.row.threshold:,} tokens" if self.row.threshold else ""
         return _REASONS.get(reason, "").format(at=at)
@@ -78,11 +92,12 @@ class Account:
 
     @cached_property
     def compactions(self) -> list[Compaction]:
-        found, sizes = [], dict[str | None, int | None]()
+        found, previous = [], dict[str, LedgerRow]()
         for row in self.rows:
             if row.compaction_reason or row.action in _REASON_OF_ACTION:
-                found.append(Compaction(row, row.tokens_before or sizes.get(row.run)))
-            sizes[row.run] = row.input_tokens or sizes.get(row.run)
+                found.append(Compaction(row, previous.get(row.run or row.conversation)))
+            if row.input_tokens:
+                previous[row.run or row.conversation] = row
         return found
 
     @property

@@ -90,6 +90,6 @@ class Configured:
         self.passthrough = Passthrough(settings, upstreams, idle, metrics, Counting(store, runs, upstreams))
         self.routers = (
             own_routes(upstreams, store, metrics, services.events, services.temporary),
-            status_routes(upstreams, store, ledger, learner, tasks),
+            status_routes(upstreams, store, ledger, runs, learner, tasks),
             run_routes(ledger, runs),
         )

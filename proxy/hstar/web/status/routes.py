@@ -10,7 +10,8 @@ from hstar.background.learner import Learner
 from hstar.background.tasks import Tasks
 from hstar.pipeline.turn import Caller
 from hstar.store.async_store import AsyncStore
-from hstar.store.ledger import Ledger
+from hstar.store.ledger import RECENT_ROWS, Ledger
+from hstar.store.runs import Runs
 from hstar.telemetry.account import Account
 from hstar.upstream.routing import Upstreams
 from hstar.web.access import SIGN_IN, STATUS_PAGE
@@ -58,7 +59,7 @@ class _Watch:
 
 
 def status_routes(
-    upstreams: Upstreams, store: AsyncStore, ledger: Ledger, learner: Learner, tasks: Tasks
+    upstreams: Upstreams, store: AsyncStore, ledger: Ledger, runs: Runs, learner: Learner, tasks: Tasks
 ) -> APIRouter:
     router, watch = APIRouter(), _Watch(upstreams, tasks)
 
@@ -67,7 +68,7 @@ def status_routes(
         return RedirectResponse(STATUS_PAGE)
 
     @router.get(STATUS_PAGE)
-    async def status_page(request: Request, q: str = "", runs: int = PAGE_RUNS) -> Response:
+    async def status_page(request: Request, q: str = "", shown: int = PAGE_RUNS) -> Response:
         caller: Caller = request.scope["caller"]
         rows, (healthy, faults) = await asyncio.gather(
             ledger.recent(workspace=caller.workspace), watch.states()
@@ -85,15 +86,18 @@ def status_routes(
             [*faults, *filter(None, [store.trouble])],
             caller.tuning.shadow,
         )
-        response = html(await asyncio.to_thread(render_status, reports, rows, around, q, max(1, runs)))
+        response = html(await asyncio.to_thread(render_status, reports, rows, around, q, max(1, shown)))
         if SIGNED_OUT in request.cookies:
             response.delete_cookie(SIGNED_OUT, STATUS_PAGE)
         return response
 
     @router.get(f"{STATUS_PAGE}summary")
     async def summary(request: Request, since: float = 0) -> Response:
+        """Another hstar may be writing to the same store, and its runs are left out."""
         rows = await ledger.recent(since, workspace=request.scope["caller"].workspace)
-        return JSONResponse({"summary": Account(rows).summary()})
+        own = [row for row in rows if not row.run or runs.has_served(row.workspace, row.run)]
+        scope = "lately, " if len(rows) == RECENT_ROWS else ""
+        return JSONResponse({"summary": scope + Account(own).summary()})
 
     @router.get(f"{STATUS_PAGE}sign-out")
     async def sign_out(request: Request) -> Response:

@@ -49,6 +49,8 @@ class Pair:
 
 @dataclass(frozen=True)
 class Inspection:
+    preamble: Excerpt | None
+    """The system prompt and the tools."""
     pairs: Sequence[Pair]
     start: int
     total: int
@@ -84,10 +86,12 @@ def render_run(
 
 def _inspect(prompt: Prompt, steering: Steering, pattern: re.Pattern[str] | None, start: int) -> Inspection:
     messages, items = list(messages_of(prompt)), prompt.transcript.items
-    in_history = in_prompt = False
+    preamble = "\n".join(
+        _strings_in([prompt.transcript.preamble.messages, *prompt.transcript.preamble.fixed])
+    )
+    in_history = in_prompt = in_preamble = False
     if pattern:
-        preamble = prompt.transcript.preamble
-        in_preamble = any(map(pattern.search, _strings_in([preamble.messages, *preamble.fixed])))
+        in_preamble = pattern.search(preamble) is not None
         sent = {each.position for each in messages if pattern.search(text_of(each.sent))}
         seen = {each.position for each in messages if each.seen and pattern.search(text_of(each.seen))}
         in_history, in_prompt = in_preamble or bool(sent), in_preamble or bool(seen)
@@ -101,7 +105,15 @@ def _inspect(prompt: Prompt, steering: Steering, pattern: re.Pattern[str] | None
         return Pair(message, Excerpt.of(sent, pattern), changed, name, message.position in kept)
 
     pairs = [*map(paired, messages[start : start + PAGE_MESSAGES])]
-    return Inspection(pairs, start, len(messages), in_history, in_prompt)
+    shows_preamble = in_preamble if pattern else bool(preamble) and not start
+    return Inspection(
+        Excerpt.of(preamble, pattern) if shows_preamble else None,
+        pairs,
+        start,
+        len(messages),
+        in_history,
+        in_prompt,
+    )
 
 
 def _strings_in(value: object) -> Iterator[str]:
