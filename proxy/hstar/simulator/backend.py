@@ -4,10 +4,9 @@ Only the llama.cpp flavour reports timings and cached counts. The other two give
 their speed shows only in how long they take, which needs a machine whose `speed` is above 0.
 """
 
-import asyncio
 from collections import deque
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from http import HTTPStatus
 
 import orjson
@@ -16,7 +15,8 @@ from fastapi.responses import StreamingResponse
 
 from hstar.jsonio import Json, loads
 from hstar.simulator.listening import listening
-from hstar.simulator.machine import Machine, Served, Slot, TooLong, reply_tokens
+from hstar.simulator.machine import Cache, Machine, Served, TooLong, reply_tokens
+from hstar.simulator.pacing import Batched, OneAtATime, Progress
 
 __all__ = ["Backend", "Machine", "Served", "simulated"]
 
@@ -30,37 +30,38 @@ class Backend:
         self.machine = machine
         self.url = ""
         self.served: deque[Served] = deque(maxlen=remember)
-        self._slot = Slot()
-        self._busy = asyncio.Lock()
+        self.pacing = Batched(machine) if machine.slots > 1 else OneAtATime(machine)
+        self._cache = Cache()
 
     @asynccontextmanager
     async def handle(self, request: Request) -> AsyncIterator[Response]:
         path = request.url.path
         if (request.method, path) == ("POST", "/v1/chat/completions"):
-            async with self._busy:
-                yield await self._chat(await request.body())
+            async with self.pacing.slot, AsyncExitStack() as work:
+                yield await self._chat(await request.body(), work)
         elif page := _pages(self.machine).get(path):
             yield _json(page)
         else:
             yield _error(HTTPStatus.NOT_FOUND, f"no route {path}")
 
-    async def _chat(self, data: bytes) -> Response:
+    async def _chat(self, data: bytes, work: AsyncExitStack) -> Response:
         machine = self.machine
         try:
             body = loads(data)
             cap = body.get("max_tokens") or body.get("max_completion_tokens")
-            served = self._slot.serve(machine, body["messages"], body.get("tools"), cap)
+            served = self._cache.serve(machine, body["messages"], body.get("tools"), cap)
         except TooLong as refusal:
             return _overflow(machine, refusal)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             return _error(HTTPStatus.BAD_REQUEST, f"not a chat request: {error!r}")
         self.served.append(served)
-        await _take(machine, served.prefill_seconds)
+        written = await work.enter_async_context(self.pacing.working_on(served))
+        await written(1)
         if body.get("stream"):
             wants_usage = bool((body.get("stream_options") or {}).get("include_usage"))
             headers = {"Content-Type": "text/event-stream"}
-            return StreamingResponse(_stream(machine, served, wants_usage), headers=headers)
-        await _take(machine, served.decode_seconds)
+            return StreamingResponse(_stream(machine, served, wants_usage, written), headers=headers)
+        await written(served.output_tokens)
         message = {"role": "assistant", "content": "".join(reply_tokens(served.output_tokens))}
         choices = [{"index": 0, "message": message, "finish_reason": "stop"}]
         reply = _envelope(machine, "chat.completion", choices)
@@ -84,7 +85,7 @@ def _pages(machine: Machine) -> dict[str, Json]:
     match machine.flavour:
         case "llama.cpp":
             settings = {"n_ctx": machine.window}
-            pages["/props"] = {"default_generation_settings": settings, "total_slots": 1}
+            pages["/props"] = {"default_generation_settings": settings, "total_slots": machine.slots}
         case "vllm":
             card["max_model_len"] = machine.window
         case "ollama":
@@ -97,7 +98,9 @@ def _pages(machine: Machine) -> dict[str, Json]:
     return pages
 
 
-async def _stream(machine: Machine, served: Served, wants_usage: bool) -> AsyncIterator[bytes]:
+async def _stream(
+    machine: Machine, served: Served, wants_usage: bool, written: Progress
+) -> AsyncIterator[bytes]:
     def chunk(delta: Json, finish_reason: str | None = None) -> Json:
         choices = [{"index": 0, "delta": delta, "finish_reason": finish_reason}]
         return _envelope(machine, "chat.completion.chunk", choices)
@@ -109,18 +112,11 @@ async def _stream(machine: Machine, served: Served, wants_usage: bool) -> AsyncI
     ending[-1] |= _timings(machine, served)
 
     yield _frame(chunk({"role": "assistant", "content": first}))
-    step, started = len(rest) // CHUNKS_PER_REPLY + 1, asyncio.get_running_loop().time()
+    step = len(rest) // CHUNKS_PER_REPLY + 1
     for start in range(0, len(rest), step):
-        # Each wait is counted from the start, so that the timer's lateness does not add up.
-        await _take(machine, served.decode_seconds * min(1, (start + step) / len(rest)), started)
+        await written(1 + min(start + step, len(rest)))
         yield _frame(chunk({"content": "".join(rest[start : start + step])}))
     yield b"".join(map(_frame, ending)) + b"data: [DONE]\n\n"
-
-
-async def _take(machine: Machine, seconds: float, started: float | None = None) -> None:
-    if machine.speed:
-        spent = asyncio.get_running_loop().time() - started if started else 0.0
-        await asyncio.sleep(seconds / machine.speed - spent)
 
 
 def _envelope(machine: Machine, kind: str, choices: list[Json]) -> Json:

@@ -1,7 +1,8 @@
 """What a simulated server would do with a prompt: how much of it is cached, and how long the rest takes.
 
-A token is a fixed number of characters of the templated prompt. There is one slot, which holds the
-last prompt and its reply. A token at depth c takes (1 + c/K) / S0 seconds, in both phases.
+A token is a fixed number of characters of the templated prompt. With one slot the cache holds the last
+prompt and its reply, and with more it holds several for each. A token at depth c takes (1 + c/K) / S0
+seconds, in both phases.
 """
 
 from collections.abc import Sequence
@@ -19,6 +20,7 @@ from hstar.learning.fit import Line
 Flavour = Literal["llama.cpp", "ollama", "vllm"]
 
 CHARS_PER_TOKEN = 4
+PROMPTS_PER_SLOT = 4
 REPLY_OPENING = "<|assistant|>\n"
 _REPLY_TOKENS = ("Now ", "let ", "the ", "old ", "job ", "run ", "and ", "see ", "why ", "not ")
 
@@ -39,6 +41,8 @@ class Machine:
     model: str = "simulated"
     reply_tokens: int = 32
     """The length of a reply whose request has no `max_tokens`."""
+    slots: int = 1
+    """Requests that it works on at once."""
 
     @property
     def speeds(self) -> Speeds:
@@ -56,7 +60,7 @@ class Machine:
 
 @dataclass(frozen=True)
 class Served:
-    """One request as the server saw it. The seconds are simulated, whatever the machine's `speed`."""
+    """One request as the server saw it. The seconds are simulated, and those of the request alone."""
 
     messages: list[Json]
     prompt_tokens: int
@@ -71,9 +75,10 @@ class TooLong(Exception):
         self.prompt_tokens, self.output_cap = prompt_tokens, output_cap
 
 
-class Slot:
+class Cache:
     def __init__(self) -> None:
-        self._held: list[str] = []
+        self._held: list[list[str]] = []
+        """Prompts with their replies, oldest first."""
 
     def serve(
         self, machine: Machine, messages: list[Json], tools: list[Json] | None, output_cap: int | None
@@ -98,9 +103,11 @@ class Slot:
         else:
             output = min(wanted, machine.window - depth)
 
-        shared = _shared_length(self._held, prompt) // CHARS_PER_TOKEN if machine.prefix_cache else 0
-        cached = min(shared, depth - 1)
-        self._held = [preamble, *pieces, REPLY_OPENING + "".join(reply_tokens(output))]
+        shared = max((_shared_length(held, prompt) for held in self._held), default=0)
+        cached = min(shared // CHARS_PER_TOKEN, depth - 1) if machine.prefix_cache else 0
+        others = [held for held in self._held if held[:-1] != prompt[: len(held) - 1]]
+        self._held = [*others, [preamble, *pieces, REPLY_OPENING + "".join(reply_tokens(output))]]
+        del self._held[: -(machine.slots * PROMPTS_PER_SLOT if machine.slots > 1 else 1)]
         # The prefill yields the first token of the reply.
         decoding = machine.decode_seconds(depth, depth + output - 1)
         return Served(messages, depth, cached, output, machine.prefill_seconds(cached, depth), decoding)
