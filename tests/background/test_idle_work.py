@@ -63,6 +63,8 @@ def test_a_warm_up_gives_way_to_a_request_that_it_does_not_serve(tmp_path):
         assert hstar.chat("Somebody else").status_code == 200
         assert backend.closed.wait(10)
         assert hstar.metric("hstar_prewarms_total", outcome="cancelled") == 1
+        agent.ask(hstar)
+    assert stored_rows(tmp_path)[-1].rebuild_seconds is not None
 
 
 def summarising(writer):

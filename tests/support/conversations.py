@@ -28,6 +28,10 @@ def prompt_after(steps, **agent):
     return Prompt(read_transcript(CHAT, request_after(steps, **agent), FirstSight(), Transcript(), 0))
 
 
+def prompt_of(messages):
+    return Prompt(read_transcript(CHAT, CHAT.read({"messages": messages}), FirstSight(), Transcript(), 0))
+
+
 def compacted(prompt):
     decision = decision_for("threshold", assess(FRESH, prompt, SMALL)[1])
     plan = decision.carry_out(prompt, Rules.of(SMALL.tuning))

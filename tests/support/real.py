@@ -18,6 +18,7 @@ from tests.support.processes import started
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 SERVERS = Path(os.environ.get("SERVERS_DIR") or CACHE / "hstar-servers").absolute()
 JINJA_TEMPLATE = Path(__file__).with_name("chatml-tools.jinja")
+THINKING_TEMPLATE = Path(__file__).with_name("chatml-thinking.jinja")
 GO_TEMPLATE = Path(__file__).with_name("chatml-tools.gotmpl")
 START_TIMEOUT_S = 90
 # Threads that spin while they wait for each other all but stop on a busy machine.
@@ -45,13 +46,13 @@ def free_port():
 
 
 @contextmanager
-def llama_server(model="slim", window=8192, slots=1, port=None, extra=()):
+def llama_server(model="slim", window=8192, slots=1, port=None, extra=(), template=JINJA_TEMPLATE):
     """Yields the base URL. Each slot has `window` tokens. With `model=None` it is a router."""
     port = port or free_port()
     command = [require(SERVERS / "llama/bin/llama-server"), "--host", "127.0.0.1", "--port", port]
     command += ["--model", model_file(model)] if model else []
     command += ["--ctx-size", window * slots, "--parallel", slots, "--threads", THREADS, "--flash-attn", "on"]
-    command += ["--chat-template-file", JINJA_TEMPLATE, "--offline", "--no-webui", *extra]
+    command += ["--chat-template-file", template, "--offline", "--no-webui", *extra]
     url = f"http://127.0.0.1:{port}"
     with tempfile.TemporaryDirectory() as home, _running(command, {"HOME": home}, f"{url}/health"):
         yield url

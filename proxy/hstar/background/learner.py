@@ -6,17 +6,23 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
+from cachetools import LRUCache
+
 from hstar.background.tasks import Tasks
 from hstar.learning.curves import fit_speeds
 from hstar.learning.evidence import Evidence, Identity, Observation, dump_evidence, load_evidence
+from hstar.learning.obstacles import main_obstacle
 from hstar.learning.profile import Profile
 from hstar.learning.report import ProfileReport, report_on
 from hstar.learning.surplus import surplus
+from hstar.learning.traffic import Traffic
 from hstar.settings import Tuning
 from hstar.store.async_store import AsyncStore
 from hstar.store.base import Store
 
 log = logging.getLogger(__name__)
+
+MAX_BUSY_MODELS = 64
 
 
 class Learner:
@@ -25,6 +31,7 @@ class Learner:
         self._profiles: dict[Identity, Profile] = {}
         self._fitting: set[Profile] = set()
         self._has_surplus = False
+        self._traffic: LRUCache[tuple[str, Identity], Traffic] = LRUCache(MAX_BUSY_MODELS)
 
     async def load(self) -> None:
         for data in (await self._store.read(lambda store: store.profiles()) or {}).values():
@@ -42,11 +49,19 @@ class Learner:
         """A profile is remembered only once it has been observed, since clients can name any model."""
         return self._profiles.get(identity) or Profile(Evidence(identity))
 
+    def traffic(self, server_url: str, identity: Identity) -> Traffic:
+        traffic: Traffic = self._traffic.setdefault((server_url, identity), Traffic())
+        return traffic
+
     def observe(self, identity: Identity, observation: Observation) -> None:
         if identity not in self._profiles:
             self._make_room()
         profile = self._profiles[identity] = self.profile(identity)
         profile.observe(observation)
+        obstacle = None if profile.speeds else main_obstacle(profile.evidence.obstacles)
+        if obstacle and obstacle is not profile.announced:
+            profile.announced = obstacle
+            log.warning("%r is not learned yet. %s %s", identity.model[:200], obstacle.cause, obstacle.remedy)
         if profile.wants_fit and profile not in self._fitting:
             self._fitting.add(profile)
             self._tasks.spawn("learning", self._fit(profile))

@@ -112,6 +112,7 @@ class Checkup:
             return [*findings, diagnosis.refused(str(error))]
         profile = next((each for each in self.profiles if each.identity == target.identity), None)
         findings += diagnosis.of_cache(target.info, test, profile)
+        findings += diagnosis.of_rebuilds(target.info.kind, profile)
         if test:
             findings.append(diagnosis.of_timings(target.info.kind, test.warm))
         return [*findings, diagnosis.of_profile(profile)]

@@ -141,7 +141,7 @@ class Appraisal:
 def reasoning_size(item: Item, limits: Limits) -> int:
     """The size of the reasoning that could be removed from an item without leaving it empty."""
     removable = not limits.keep_reasoning and item.editable and item.reasoning and (item.text or item.calls)
-    return estimate_tokens(item.reasoning) if removable else 0
+    return estimate_tokens(item.reasoning) if removable and not item.reasoning_hidden else 0
 
 
 def saving_at(cuttables: Iterable[Cuttable], level: float) -> int:

@@ -10,7 +10,6 @@ from hstar.conversation.prefix_cache import guess_cache
 from hstar.conversation.prompt import Prompt
 from hstar.conversation.state import ConversationState
 from hstar.learning.samples import Measurement
-from hstar.messages.tokens import estimate_tokens
 
 LEAST_SHARE = 0.4
 """Of the estimate. No tokenizer is sparser than this."""
@@ -46,4 +45,4 @@ def _is_possible(state: ConversationState, prompt: Prompt, tokens: int) -> bool:
 def _may_go_unseen(prompt: Prompt) -> int:
     """A template may leave out reasoning, and what an image costs is anyone's guess."""
     items = (item for _, item in prompt.kept())
-    return sum(item.size if item.attachments else 2 * estimate_tokens(item.reasoning) for item in items)
+    return sum(item.size if item.attachments else 2 * item.reasoning_size for item in items)

@@ -19,6 +19,9 @@ def guess_cache(state: ConversationState, prompt: Prompt, tokens: int) -> CacheG
             return None
         # Another conversation may have left the same system prompt in the cache.
         return CacheGuess(0, calibration.tokens(prompt.transcript.preamble.size) + FRAMING_DOUBT)
+    if prompt.extends(last.prompt) and _hides_more(prompt, last.prompt):
+        shared = min(tokens, calibration.tokens(prompt.shared_size(last.prompt)))
+        return CacheGuess(shared, round((last.tokens - shared) * ESTIMATE_DOUBT) + FRAMING_DOUBT)
     if not prompt.extends(last.prompt) or tokens < last.tokens:
         shared = min(tokens, calibration.tokens(prompt.shared_size(last.prompt)))
         doubt = shared if prompt.extends(last.prompt) else round(shared * ESTIMATE_DOUBT)
@@ -27,6 +30,13 @@ def guess_cache(state: ConversationState, prompt: Prompt, tokens: int) -> CacheG
         return CacheGuess(last.tokens, min(last.output_tokens, tokens - last.tokens) + FRAMING_DOUBT)
     doubt = round(last.output_tokens * REPLY_DOUBT) + FRAMING_DOUBT
     return CacheGuess(last.tokens + last.output_tokens, doubt)
+
+
+def _hides_more(prompt: Prompt, earlier: Prompt) -> bool:
+    """Whether the template now drops reasoning that the server has read or written."""
+    transcript = prompt.transcript
+    newly_hidden = transcript.items[earlier.transcript.hidden_before : transcript.hidden_before]
+    return any(item.reasoning_hidden for item in newly_hidden)
 
 
 def added_tokens(state: ConversationState, prompt: Prompt, tokens: int) -> int:

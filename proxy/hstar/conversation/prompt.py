@@ -24,13 +24,13 @@ class Rendered:
     placed: list[Placed]
     size: int
     last_read: Item
+    hidden_before: int
 
     @classmethod
     def of(cls, plan: Plan, transcript: Transcript) -> "Rendered":
         placed, last = render(plan, transcript.items), plan.reach - 1
-        return cls(
-            plan, transcript.chain[last], placed, sum(i.size for _, i in placed), transcript.items[last]
-        )
+        size, hidden_before = sum(item.size for _, item in placed), min(transcript.hidden_before, plan.reach)
+        return cls(plan, transcript.chain[last], placed, size, transcript.items[last], hidden_before)
 
     def carried_to(self, transcript: Transcript) -> "Rendered | None":
         """The same plan for a later request, if it applies to that one."""
@@ -38,7 +38,12 @@ class Rendered:
         if len(transcript.items) < self.plan.born or transcript.chain[last] != self.link:
             return None
         # A message that was read again may differ in what the chain leaves out, such as ids.
-        return self if transcript.items[last] is self.last_read else Rendered.of(self.plan, transcript)
+        same_sizes = min(transcript.hidden_before, self.plan.reach) == self.hidden_before
+        return (
+            self
+            if same_sizes and transcript.items[last] is self.last_read
+            else Rendered.of(self.plan, transcript)
+        )
 
 
 @dataclass(frozen=True)
@@ -92,5 +97,7 @@ class Prompt:
         for (_, new), (_, old) in zip(self.kept(), earlier.kept(), strict=False):
             if new != old:
                 return size + estimate_tokens(commonprefix([new.text, old.text]))  # noqa: RUF071
+            if new.reasoning_hidden != old.reasoning_hidden:
+                return size
             size += new.size
         return size

@@ -14,17 +14,26 @@ class CompactionCost:
     warming_seconds: float = 0.0
     warmed_to: int | None = None
     """The compacted prompt's size, if it was prefilled ahead of the turn."""
+    disowned: bool = False
+    """The compaction was made in a pause, but its warm-up was cancelled or another request came between."""
 
-    def rebuild_wait(self, seen: Measurement, added: int) -> float | None:
-        """B, if the prefill was timed. The `added` tokens' share of it was due anyway."""
-        if self.warmed_to:
-            return self.warming_seconds
-        if not seen.seen_prefill:
-            return None
-        guessed = seen.guess.tokens if seen.guess else 0
-        cached = guessed if seen.cached_tokens is None else seen.cached_tokens
-        rebuilt_share = max(0.0, 1 - added / max(1, seen.prompt_tokens - cached))
-        return self.warming_seconds + seen.seen_prefill * rebuilt_share
+    def rebuild_wait(self, seen: Measurement, added: int, speeds: Speeds | None = None) -> float | None:
+        """B, if it can be told. The time for the `added` tokens was due anyway."""
+        depth, prefill = seen.prompt_tokens, seen.seen_prefill
+        read = max(1, depth - (seen.likely_cached or 0))
+        if prefill and self.disowned and not seen.queued and seen.seen_decode is not None:
+            # A server's own timing leaves out the wait for a cancelled batch to end.
+            prefill = max(prefill, seen.total_wait - seen.seen_decode)
+        if prefill and speeds and (self.disowned or (self.warmed_to and seen.cached_tokens is None)):
+            # What the warm-up left in the cache is a guess, but the time tells.
+            rebuilding = prefill - speeds.seconds(max(0, depth - added), depth, 0)
+        elif prefill:
+            rebuilding = prefill * (1 - added / read)
+        elif speeds and seen.cached_tokens is not None:
+            rebuilding = speeds.prefill.seconds(depth - read, max(depth - read, depth - added))
+        else:
+            return self.warming_seconds if self.warmed_to else None
+        return self.warming_seconds + max(0.0, rebuilding)
 
 
 def seconds_saved(speeds: Speeds, full: int, short: int, added: int, generated: int, rebuild: float) -> float:

@@ -3,14 +3,17 @@
 The state is immutable. Each method that is named for something that happened returns the state after it.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from hstar.compaction.plan import Plan
 from hstar.compaction.refetch import Fetch, classify_fetch
 from hstar.conversation.prompt import Prompt, Rendered
+from hstar.conversation.shown import as_shown, prompt_as_shown, sizes_by_rule
+from hstar.dialects.transcript import Transcript
 from hstar.learning.calibration import Calibration
 from hstar.learning.curves import Speeds
+from hstar.learning.reasoning import ReasoningWatch, Shown, Sizes
 from hstar.learning.samples import Measurement
 from hstar.learning.targets import Targets
 from hstar.learning.threshold import rebuild_seconds
@@ -20,6 +23,8 @@ from hstar.settings import Tuning
 T = TypeVar("T")
 
 RECENT_TURNS = 16
+SHORTEST_TELLING_HEAD = 1500
+"""Caches work in blocks of up to a thousand tokens, so a miss on a shorter head says nothing."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +34,7 @@ class CachedPrompt:
     prompt: Prompt
     tokens: int
     output_tokens: int
+    sizes: Sizes
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +54,8 @@ class ConversationState:
     """A plan made ahead of need, and the prompt that it was made for."""
     reached: int = 0
     """The size in tokens that the last compaction really left."""
+    owes_rebuild: bool = False
+    """No turn has been served since the last compaction."""
     held_targets: tuple[object, Targets] | None = None
     """R and H, and what they were chosen from."""
 
@@ -60,6 +68,10 @@ class ConversationState:
     """The history's length when the model last copied a mark into a call."""
     undercounted: bool = False
     """The server has been seen to leave cached tokens out of its count."""
+
+    shown: Shown | None = None
+    """The rule by which reasoning counts towards sizes. None until the first request."""
+    reasoning: ReasoningWatch = field(default_factory=ReasoningWatch)
 
     idle_since: float | None = None
     pauses: tuple[float, ...] = ()
@@ -82,6 +94,34 @@ class ConversationState:
         """Another server has none of the conversation in its cache."""
         return self if server == self.server else replace(self, server=server, last=None)
 
+    def reused_head(self, prompt: Prompt) -> int:
+        return round(self.calibration.tokens(prompt.head_size) * self.workload.settled.head_reuse)
+
+    def warmed_to(self, prompt: Prompt) -> int | None:
+        """Before the first turn under a new plan: the size of its warm-up, if there was one."""
+        return self.last.tokens if self.last and prompt.extends(self.last.prompt) else None
+
+    @property
+    def newly_shown(self) -> Shown | None:
+        """The rule that the counts speak for, unless it is in force already."""
+        verdict = self.shown and self.reasoning.verdict(self.shown)
+        return None if verdict is self.shown else verdict
+
+    def reading(self, transcript: Transcript, usual: Shown) -> tuple["ConversationState", Transcript]:
+        """A request's history as the template is believed to show it. `usual` is the profile's belief."""
+        shown = self.newly_shown or self.shown or usual
+        return self._under(shown, transcript), as_shown(transcript, shown)
+
+    def _under(self, shown: Shown, transcript: Transcript) -> "ConversationState":
+        """The counts so far were set against sizes by the old rule, so they are set against the new."""
+        if self.shown in (None, shown):
+            return self if self.shown else replace(self, shown=shown)
+        calibration, last = self.calibration.of_head(Prompt(transcript).head_size), self.last
+        if last:
+            last = replace(last, prompt=prompt_as_shown(last.prompt, shown))
+            calibration = calibration.observed(last.prompt.size, last.tokens)
+        return replace(self, shown=shown, calibration=calibration, last=last, held_targets=None, draft=None)
+
     def arrived(self, now: float) -> "ConversationState":
         if self.idle_since is None:
             return self
@@ -95,7 +135,7 @@ class ConversationState:
         workload = self.workload.closed_cycle(
             followed_compaction=before.plan is not None, adapt_keep=adapt_keep
         )
-        return replace(self, workload=workload, draft=None)
+        return replace(self, workload=workload, draft=None, owes_rebuild=True)
 
     def counted(self, prompt: Prompt, tokens: int) -> "ConversationState":
         """The server has said how long a prompt is."""
@@ -103,19 +143,36 @@ class ConversationState:
 
     def served(self, prompt: Prompt, seen: Measurement) -> "ConversationState":
         """After any request, a warm-up too."""
+        last, sizes, reasoning, workload = self.last, sizes_by_rule(prompt), self.reasoning, self.workload
+        if last is None:
+            reasoning = reasoning.grew(sizes, seen.prompt_tokens)
+        elif prompt.extends(last.prompt):
+            growth = {rule: size - last.sizes[rule] for rule, size in sizes.items()}
+            reasoning = reasoning.grew(growth, seen.prompt_tokens - last.tokens)
+        elif self.owes_rebuild and prompt.follows(last.prompt) and seen.cached_tokens is not None:
+            head = self.calibration.tokens(prompt.head_size)
+            if head >= SHORTEST_TELLING_HEAD:
+                workload = workload.reused_head(min(1.0, seen.cached_tokens / head))
         return replace(
             self,
+            reasoning=reasoning,
+            workload=workload,
             calibration=self.calibration.observed(prompt.size, seen.prompt_tokens),
-            last=CachedPrompt(prompt, seen.prompt_tokens, seen.output_tokens),
+            last=CachedPrompt(prompt, seen.prompt_tokens, seen.output_tokens, sizes),
         )
 
-    def took_turn(self, prompt: Prompt, seen: Measurement) -> "ConversationState":
+    def took_turn(
+        self, prompt: Prompt, seen: Measurement, speeds: Speeds | None = None
+    ) -> "ConversationState":
         """After a request of the client's."""
         last, decode, items = self.last, seen.seen_decode or 0.0, prompt.transcript.items
-        workload, inputs = self.workload, self.inputs
+        served = self.served(prompt, seen)
+        workload, inputs = served.workload, self.inputs
         if last and prompt.follows(last.prompt) and len(items) > len(last.prompt.transcript.items):
             fetch = classify_fetch(items, last.prompt.plan)
             seconds = _step_seconds(last, seen)
+            if speeds and (seen.queued or seen.shared):  # like the other terms of J, L is the server's time
+                seconds = speeds.seconds(seen.likely_cached or 0, seen.prompt_tokens, last.output_tokens)
             workload = workload.took_turn(
                 seconds, repeated=fetch is Fetch.REPEAT, refetched=fetch is Fetch.REFETCH
             )
@@ -124,7 +181,7 @@ class ConversationState:
                 workload = workload.grew(seen.prompt_tokens - last.tokens, added, last.output_tokens)
                 inputs = _recent(inputs, added)
         return replace(
-            self.served(prompt, seen),
+            served,
             workload=workload,
             turns=self.turns + 1,
             inputs=inputs,
@@ -136,11 +193,14 @@ class ConversationState:
         self, prompt: Prompt, reached: int, waited: float | None, making: float, speeds: Speeds | None
     ) -> "ConversationState":
         """After the first request under a new plan, which shows R, and the B and F that were waited for."""
-        head = self.calibration.tokens(prompt.head_size)
-        predicted = rebuild_seconds(speeds, head, reached) if speeds else 0
+        predicted = rebuild_seconds(speeds, self.reused_head(prompt), reached) if speeds else 0
         share = waited / predicted if predicted and waited is not None else None
         return replace(
-            self, workload=self.workload.rebuilt(share, making), reached=reached, held_targets=None
+            self,
+            workload=self.workload.rebuilt(share, making),
+            reached=reached,
+            owes_rebuild=False,
+            held_targets=None,
         )
 
 

@@ -42,6 +42,8 @@ class Transcript:
     model_turns: int = 0
     shaped: bool = False
     """A first-sight rule changed something."""
+    hidden_before: int = 0
+    """The position before which reasoning counts for nothing, because the template drops it."""
 
     def size_from(self, position: int = 0) -> int:
         """Estimated size of items[position:]."""

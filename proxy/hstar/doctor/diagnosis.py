@@ -7,6 +7,7 @@ from enum import StrEnum
 
 from hstar.dialects.base import Usage
 from hstar.learning.evidence import Evidence
+from hstar.learning.obstacles import Obstacle, main_obstacle
 from hstar.runs.own_compaction import complaint, remedy
 from hstar.store.rows import LedgerRow
 from hstar.telemetry.display import moment
@@ -42,6 +43,11 @@ _FIX_CACHE = {
     Kind.LLAMASWAP: "Keep llama-swap from swapping the model out, and remove --no-cache-prompt.",
     Kind.VLLM: "Start vLLM with --enable-prefix-caching.",
     Kind.GENERIC: "Turn on the prefix cache. Behind a load balancer, keep each client on one server.",
+}
+_KEEP_HEAD = {
+    Kind.LLAMACPP: "Start llama-server with --ctx-checkpoints 128 for a hybrid model, or with --swa-full for "
+    "a sliding-window one. Both take more memory.",
+    Kind.VLLM: "For a hybrid or sliding-window model, set vLLM's prefix_cache_retention_interval.",
 }
 
 
@@ -152,6 +158,15 @@ def of_cache(info: ModelInfo, test: CacheTest | None, evidence: Evidence | None)
         yield Finding(Level.NOTE, "cache", found)
 
 
+def of_rebuilds(kind: Kind, evidence: Evidence | None) -> Iterator[Finding]:
+    if evidence and evidence.cache_works and evidence.typical and evidence.typical.head_reuse < CACHED_SHARE:
+        found = (
+            "After a compaction the server reads the system prompt and tools again, though they have not "
+            "changed. Hybrid and sliding-window models do that once they have lost their checkpoint there."
+        )
+        yield Finding(Level.NOTE, "rebuild", found, _KEEP_HEAD.get(kind, ""))
+
+
 def of_timings(kind: Kind, usage: Usage) -> Finding:
     if usage.prompt_tokens is None:
         found = "The server's streams carry no token counts, so hstar cannot learn its speed."
@@ -177,6 +192,9 @@ def of_profile(evidence: Evidence | None) -> Finding:
     if evidence and speeds and speeds.progress >= 1:
         return Finding(Level.OK, "profile", f"Speeds are learned, from {evidence.observations:,} requests.")
     found = "Speeds are not learned yet, so an automatic threshold is 80% of the window."
+    if evidence and (obstacle := main_obstacle(evidence.obstacles)):
+        level = Level.NOTE if obstacle is Obstacle.SHALLOW else Level.PROBLEM
+        return Finding(level, "profile", f"{found} {obstacle.cause}", obstacle.remedy)
     return Finding(Level.NOTE, "profile", found, "Use an agent through hstar, or run `hstar bench --save`.")
 
 

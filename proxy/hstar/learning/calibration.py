@@ -64,6 +64,10 @@ class Calibration:
             tokens / (1 + (UNCOUNTED_ERROR if self.latest == _NOTHING else UNSEEN_TEXT_ERROR / 2))
         )
 
+    def of_head(self, head_size: int) -> "Calibration":
+        """Without the counts of anything but the head."""
+        return Calibration().observed(*self.shortest) if self.shortest.size <= head_size else Calibration()
+
     def observed(self, size: int, tokens: int) -> "Calibration":
         if tokens < size * LEAST_CREDIBLE_SCALE or tokens == self.latest.tokens:
             return self  # some gateways fill in `usage` without counting

@@ -2,13 +2,13 @@
 
 from bisect import bisect
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from math import log2
 from statistics import median
 
 from hstar.learning.fit import Fit, Line, fit
-from hstar.learning.samples import Phase, Sample
+from hstar.learning.samples import IDLE, Phase, Sample
 
 SHALLOWEST_BUCKET = 512
 BUCKETS_PER_DOUBLING = 2
@@ -19,7 +19,7 @@ LINE_WORTH_SAMPLES = 8
 """A bucket with this many samples moves the curve halfway from the line to its median."""
 
 MIN_SAMPLES = 8
-"""The fit has five unknowns, and needs a few samples more to judge its own error."""
+"""The fit has up to six unknowns, and needs a few samples more to judge its own error."""
 PLENTY_OF_SAMPLES = 32
 """From here on, an imprecise curve is still a better guide than none."""
 MIN_DEPTH = 2048
@@ -72,6 +72,8 @@ class Speeds:
     prefix_cache: bool = True
     deepest: int = 0
     samples: int = 0
+    neighbour: float | None = None
+    """Seconds for a token of another reply in the batch, at depth 0. None if never seen under load."""
 
     @property
     def uncertainty(self) -> float:
@@ -93,6 +95,17 @@ class Speeds:
             return writing
         return self.overhead + self.prefill.seconds(cached if self.prefix_cache else 0, depth) + writing
 
+    def alone(self, sample: Sample) -> Sample:
+        """The sample without its neighbours' share of the time."""
+        load, reading = sample.load, self.prefill.line
+        if load == IDLE:
+            return sample
+        theirs = reading.base * load.read + reading.slope * load.read_depth
+        if self.decode:
+            theirs += (self.neighbour or 0.0) * load.written + self.decode.line.slope * load.written_depth
+        own = self.seconds(sample.start, sample.depth, sample.generated)
+        return sample._replace(seconds=sample.seconds * own / (own + theirs), load=IDLE) if own else sample
+
 
 def fit_speeds(samples: Sequence[Sample], cache_works: bool | None) -> Speeds | None:
     """Fit curves. Where the server does not say whether its cache works, the better fit decides."""
@@ -102,16 +115,23 @@ def fit_speeds(samples: Sequence[Sample], cache_works: bool | None) -> Speeds | 
         rival = fit(uncached)
         if cache_works is False or rival.misfit < NO_CACHE_MISFIT_RATIO * fitted.misfit:
             samples, fitted, cache_works = uncached, rival, False
-    if fitted.prefill is None:
-        return None
     read = [sample for sample in samples if sample.phase is not Phase.DECODE]
-    return Speeds(
-        prefill=_bend(fitted.prefill, fitted, samples, Phase.PREFILL),
-        decode=_bend(fitted.decode, fitted, samples, Phase.DECODE) if fitted.decode else None,
+    if fitted.prefill is None or not read:
+        return None
+    straight = Speeds(
+        prefill=Curve(fitted.prefill),
+        decode=Curve(fitted.decode) if fitted.decode else None,
         overhead=fitted.overhead,
         prefix_cache=cache_works is not False,
         deepest=max(sample.depth for sample in read),
         samples=len(read),
+        neighbour=fitted.neighbour,
+    )
+    samples = [straight.alone(sample) for sample in samples]
+    return replace(
+        straight,
+        prefill=_bend(fitted.prefill, fitted, samples, Phase.PREFILL),
+        decode=_bend(fitted.decode, fitted, samples, Phase.DECODE) if fitted.decode else None,
     )
 
 

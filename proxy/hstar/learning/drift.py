@@ -30,9 +30,9 @@ class DriftWatch:
     def changed_since(self, sample: Sample) -> float | None:
         """Take a sample. Returns when the change began, once it is certain."""
         predicted = self._speeds.seconds(sample.start, sample.depth, sample.generated)
-        if sample.weight < 1 or predicted <= 0:
+        if sample.weight < 1 or predicted <= 0 or (sample.load.written and self._speeds.neighbour is None):
             return None
-        self._errors.append(log(sample.seconds / predicted))
+        self._errors.append(log(self._speeds.alone(sample).seconds / predicted))
         error = median(self._errors)
         direction = (error > MIN_CHANGE) - (error < -MIN_CHANGE)
         if direction != self._direction:

@@ -1,6 +1,6 @@
 """What a profile has observed, in the form that is stored."""
 
-from collections import deque
+from collections import Counter, deque
 from dataclasses import astuple, dataclass, field
 from heapq import nlargest
 from itertools import pairwise
@@ -9,7 +9,9 @@ from typing import Any
 import orjson
 
 from hstar.learning.curves import Speeds, bucket_of, fit_speeds
-from hstar.learning.samples import Phase, Sample
+from hstar.learning.obstacles import Obstacle
+from hstar.learning.reasoning import Shown
+from hstar.learning.samples import IDLE, Load, Phase, Sample
 from hstar.learning.workload import WorkloadStats
 from hstar.possible import MOST_TOKENS
 
@@ -29,6 +31,7 @@ CACHE_CHECKS = 12
 """Half of these are needed for a verdict, so it is ready about when the curves are."""
 MIN_CACHE_HITS = 0.2
 """A working cache misses often when agents evict each other, but one that is off never hits."""
+_OWN_FIELDS = Sample._fields.index("load")
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,8 @@ class Observation:
     stats: WorkloadStats | None = None
     forget_before: float | None = None
     """The machine's speed changed at this time."""
+    obstacle: Obstacle | None = None
+    reasoning_shown: Shown | None = None
 
 
 @dataclass
@@ -66,6 +71,8 @@ class Evidence:
     typical: WorkloadStats | None = None
     cache_hits: deque[bool] = field(default_factory=lambda: deque(maxlen=CACHE_CHECKS))
     buckets: dict[tuple[Phase, int], list[Sample]] = field(default_factory=dict)
+    reasoning_shown: Shown = Shown.ALL
+    obstacles: Counter[Obstacle] = field(default_factory=Counter)
     newest: float = 0.0
     """The time of the newest sample."""
 
@@ -83,6 +90,9 @@ class Evidence:
             self.buckets = {key: [s for s in held if s.at >= since] for key, held in self.buckets.items()}
         self.observations += bool(observation.samples)
         self.window = observation.window or self.window
+        self.reasoning_shown = observation.reasoning_shown or self.reasoning_shown
+        if observation.obstacle:
+            self.obstacles[observation.obstacle] += 1
         if observation.cache_hit is not None:
             self.cache_hits.append(observation.cache_hit)
         if (stats := observation.stats) and _is_possible(stats):
@@ -137,9 +147,15 @@ def dump_evidence(evidence: Evidence) -> bytes:
         "window": evidence.window,
         "typical": evidence.typical,
         "cache_hits": list(evidence.cache_hits),
-        "samples": [tuple(sample) for bucket in evidence.buckets.values() for sample in bucket],
+        "reasoning_shown": evidence.reasoning_shown,
+        "obstacles": {obstacle.value: count for obstacle, count in evidence.obstacles.items()},
+        "samples": [_fields(sample) for bucket in evidence.buckets.values() for sample in bucket],
     }
     return orjson.dumps(stored)
+
+
+def _fields(sample: Sample) -> tuple[object, ...]:
+    return (*sample[:-1], *sample.load) if sample.load != IDLE else sample[:-1]
 
 
 def load_evidence(data: bytes) -> Evidence:
@@ -150,9 +166,14 @@ def load_evidence(data: bytes) -> Evidence:
         typical = typical if typical and _is_possible(typical) else None
         evidence = Evidence(Identity(**stored["identity"]), stored["observations"], stored["window"], typical)
         evidence.cache_hits.extend(stored["cache_hits"])
+        evidence.reasoning_shown = Shown(stored.get("reasoning_shown", Shown.ALL))
+        evidence.obstacles.update(
+            {Obstacle(name): count for name, count in stored.get("obstacles", {}).items()}
+        )
         for fields in stored["samples"]:
             if None not in fields:
-                evidence.keep(Sample(*fields))
+                own, load = fields[:_OWN_FIELDS], Load(*fields[_OWN_FIELDS:])
+                evidence.keep(Sample(*own)._replace(load=load))
     except (KeyError, TypeError) as error:
         raise ValueError(f"unreadable profile: {error!r}") from error
     return evidence

@@ -3,6 +3,8 @@
 With S(c) = S0 / (1 + c/K), a token at depth c takes a + b·c seconds, where a = 1/S0 and b = a/K.
 So a sample's time is linear in five unknowns: a fixed overhead, and a and b for each phase. One
 regression finds them all, which lets samples that timed only the sum of both phases take part.
+On a busy server the work done for others is charged at the same prices, but for a sixth unknown: what a
+neighbour's token costs at depth 0. That is next to nothing on a GPU, and nearly the full price on a CPU.
 
 Errors are relative, and some are gross: an evicted cache makes a short prefill look a hundred times
 too slow. Iterated least squares with Cauchy weights, started from the median rates, ignores those.
@@ -31,7 +33,7 @@ SIGNIFICANT = 2.0
 RIDGE = 1e-9
 """Keeps the equations solvable when all samples are at one depth."""
 
-OVERHEAD, PREFILL_BASE, PREFILL_SLOPE, DECODE_BASE, DECODE_SLOPE = _UNKNOWNS = range(5)
+OVERHEAD, PREFILL_BASE, PREFILL_SLOPE, DECODE_BASE, DECODE_SLOPE, NEIGHBOUR_BASE = _UNKNOWNS = range(6)
 _BASE_OF = {PREFILL_SLOPE: PREFILL_BASE, DECODE_SLOPE: DECODE_BASE}
 
 Vector = list[float]
@@ -62,6 +64,8 @@ class Fit:
     prefill: Line | None
     decode: Line | None
     overhead: float
+    neighbour: float | None
+    """Seconds for a token of another reply in the batch, at depth 0. None if no sample had any."""
     misfit: float
     """Mean error of the prefill samples, as a logarithm, with gross errors capped."""
 
@@ -81,13 +85,16 @@ def fit(samples: Sequence[Sample]) -> Fit:
         Line(values[base], values[slope], errors[slope]) if values[base] > 0 else None
         for slope, base in _BASE_OF.items()
     )
-    return Fit(prefill, decode, values[OVERHEAD], fmean(misses) if misses else 0.0)
+    neighbour = values[NEIGHBOUR_BASE] if any(sample.load.written for sample in samples) else None
+    return Fit(prefill, decode, values[OVERHEAD], neighbour, fmean(misses) if misses else 0.0)
 
 
 def _features(sample: Sample) -> Vector:
     read, written = sample.depth - sample.start, sample.generated
     read_at, written_at = (sample.start + sample.depth) / 2, sample.depth + written / 2
-    return [float(read > 0), read, read * read_at, written, written * written_at]
+    load = sample.load
+    reading = [float(read > 0), read + load.read, read * read_at + load.read_depth]
+    return [*reading, written, written * written_at + load.written_depth, load.written]
 
 
 def _predict(row: Vector, values: Vector) -> float:
@@ -100,7 +107,9 @@ def _median_rates(samples: Sequence[Sample]) -> Vector:
     both = [each for each in samples if each.phase is Phase.BOTH]
     values = [0.0] * len(_UNKNOWNS)
     if reading or both:
-        values[PREFILL_BASE] = median(each.seconds / (each.depth - each.start) for each in reading or both)
+        values[PREFILL_BASE] = median(
+            each.seconds / (each.depth - each.start + each.load.read) for each in reading or both
+        )
     if writing or both:
         values[DECODE_BASE] = median(each.seconds / each.generated for each in writing or both)
     return values
@@ -146,7 +155,7 @@ def _solve(
             errors[unknown] = sqrt(abs(covariance[position, position]))
         doubtful = [
             unknown
-            for unknown in (OVERHEAD, *_BASE_OF)
+            for unknown in (OVERHEAD, NEIGHBOUR_BASE, *_BASE_OF)
             if unknown in free and values[unknown] < SIGNIFICANT * errors[unknown]
         ]
         if doubtful:

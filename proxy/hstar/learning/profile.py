@@ -11,6 +11,7 @@ from dataclasses import replace
 from hstar.learning.curves import MIN_SAMPLES, Speeds
 from hstar.learning.drift import DriftWatch
 from hstar.learning.evidence import Evidence, Observation
+from hstar.learning.obstacles import Obstacle
 from hstar.learning.samples import Phase
 from hstar.learning.workload import WorkloadStats
 
@@ -26,6 +27,8 @@ class Profile:
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
         self.unsaved: deque[Observation] = deque(maxlen=MAX_UNSAVED)
+        self.announced: Obstacle | None = None
+        """The reason last logged for its not being learned."""
         self._start_over()
 
     def _start_over(self) -> None:

@@ -6,9 +6,10 @@ from statistics import median
 
 from hstar.learning.curves import Speeds, bucket_limit, bucket_of, seconds_per_token
 from hstar.learning.evidence import Evidence, Identity
+from hstar.learning.obstacles import Obstacle, main_obstacle
 from hstar.learning.samples import Phase
 from hstar.learning.targets import ContextWindow, Targets, choose_targets
-from hstar.learning.threshold import cost_curve, rebuild_seconds
+from hstar.learning.threshold import cost_curve
 from hstar.learning.workload import WorkloadStats
 from hstar.settings import Tuning
 
@@ -39,6 +40,8 @@ class ProfileReport:
     """Its B."""
     costs: list[tuple[int, float]]
     """Its J(H), in seconds per token of growth. Empty until learned."""
+    obstacle: Obstacle | None
+    """Why it is not `learned`, if it has had turns enough."""
 
 
 def report_on(evidence: Evidence, speeds: Speeds | None, tuning: Tuning) -> ProfileReport:
@@ -48,7 +51,7 @@ def report_on(evidence: Evidence, speeds: Speeds | None, tuning: Tuning) -> Prof
     targets = choose_targets(tuning, room, in_force, round(typical.head), typical)
     cycle, rebuild, costs = targets.cycle, None, []
     if in_force:
-        rebuild = cycle.rebuild_share * rebuild_seconds(in_force, cycle.head, cycle.kept)
+        rebuild = cycle.rebuild(in_force)
         growth = max(1, targets.threshold - cycle.kept)
         highest = min(room.usable, cycle.kept + _PLOTTED_GROWTH * growth)
         costs = cost_curve(in_force, cycle, cycle.kept + growth // _PLOTTED_GROWTH, highest)
@@ -57,6 +60,7 @@ def report_on(evidence: Evidence, speeds: Speeds | None, tuning: Tuning) -> Prof
     for sample in evidence.samples():
         if speeds and sample.doubt and not speeds.prefix_cache:
             sample = sample._replace(start=0, doubt=0)
+        sample = speeds.alone(sample) if speeds else sample
         if pace := seconds_per_token(sample, speeds.overhead if speeds else 0.0):
             points[sample.phase].append((sample.middle, 1 / pace))
     return ProfileReport(
@@ -72,6 +76,7 @@ def report_on(evidence: Evidence, speeds: Speeds | None, tuning: Tuning) -> Prof
         targets=targets,
         rebuild_seconds=rebuild,
         costs=costs,
+        obstacle=None if in_force else main_obstacle(evidence.obstacles),
     )
 
 

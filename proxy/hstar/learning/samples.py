@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hstar.possible import MOST_TOKENS, is_duration
 
 CONTENDED_WEIGHT = 0.1
-"""A request that shared the server was slowed by it, but a busy server may give no others."""
+"""For a request that was slowed by others of which nothing is known. A busy server may give no better."""
 SUM_ONLY_WEIGHT = 0.25
 """For the sum of both phases, which says less than either. Some agents produce nothing else."""
 MIN_DECODED = 4
@@ -18,6 +18,18 @@ class Phase(StrEnum):
     PREFILL = "prefill"
     DECODE = "decode"
     BOTH = "both"
+
+
+class Load(NamedTuple):
+    """The work that a server did for other requests meanwhile: tokens, and the sums of their depths."""
+
+    read: int = 0
+    read_depth: int = 0
+    written: int = 0
+    written_depth: int = 0
+
+
+IDLE = Load()
 
 
 class Sample(NamedTuple):
@@ -33,6 +45,7 @@ class Sample(NamedTuple):
     """By how many tokens `start` may be off. Zero only if the server reported it."""
     from_outside: bool = False
     """Timed by the proxy, so the network's and the scheduler's jitter are in it."""
+    load: Load = IDLE
 
     @property
     def phase(self) -> Phase:
@@ -89,6 +102,12 @@ class Measurement:
         if self.decode_seconds or self.first_token_wait is None:
             return self.decode_seconds
         return self.total_wait - self.first_token_wait
+
+    @property
+    def likely_cached(self) -> int | None:
+        """By the server's count, or else by the guess."""
+        cached = self.guess.tokens if self.cached_tokens is None and self.guess else self.cached_tokens
+        return cached and min(cached, self.prompt_tokens)
 
     @property
     def cache_hit(self) -> bool | None:

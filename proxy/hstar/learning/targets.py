@@ -160,5 +160,6 @@ def _cycle(tuning: Tuning, head: int, kept: int, stats: WorkloadStats) -> Cycle:
         beta=round(stats.beta, 2) if total else 0.0,
         growth_per_turn=max(10, round(stats.growth_per_turn, -1)),
         rebuild_share=round(stats.rebuild_share, 2),
+        head_reuse=round(stats.head_reuse, 1),
         other_seconds=round(stats.making_seconds + tuning.loss_weight * stats.loss_seconds, 3),
     )

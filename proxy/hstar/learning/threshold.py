@@ -5,7 +5,7 @@ of growth at depth c costs m(c) seconds, and each compaction a fixed time. Per t
 
     J(H) = (B + F + λL + ∫[R,H] m(c) dc) / (H − R)          m(c) = α/S(c) + β/D(c)
 
-B is the time to prefill the compacted prompt past its cached head, F the time to produce it, and L
+B is the time to prefill the compacted prompt past what is cached of its head, F the time to produce it, and L
 the time lost to fetching dropped content again. α and β are tokens prefilled and generated for each
 token of growth. The `prefill` objective takes α = 1 and β = 0. With no prefix cache, each turn
 prefills the whole prompt, and a compaction adds nothing to that.
@@ -36,6 +36,11 @@ class Cycle:
     """The rebuild that the client was seen to wait for, as a share of the predicted one."""
     other_seconds: float = 0.0
     """F + λL."""
+    head_reuse: float = 1.0
+
+    def rebuild(self, speeds: Speeds) -> float:
+        """B, by what earlier compactions showed."""
+        return self.rebuild_share * rebuild_seconds(speeds, round(self.head * self.head_reuse), self.kept)
 
 
 def rebuild_seconds(speeds: Speeds, head: int, kept: int) -> float:
@@ -47,7 +52,7 @@ def cost_curve(speeds: Speeds, cycle: Cycle, lowest: int, highest: int) -> list[
     """(H, J(H)) from `lowest` to `highest`, at even ratios of H − R."""
     first, last = max(1, lowest - cycle.kept), max(1, highest - cycle.kept)
     growths = {round(first * (last / first) ** (step / GRID_POINTS)) for step in range(GRID_POINTS + 1)}
-    seconds = cycle.rebuild_share * rebuild_seconds(speeds, cycle.head, cycle.kept) + cycle.other_seconds
+    seconds = cycle.rebuild(speeds) + cycle.other_seconds
     curve = []
     for before, after in pairwise([0, *sorted(growths)]):
         seconds += (after - before) * _per_token(speeds, cycle, cycle.kept + (before + after) / 2)

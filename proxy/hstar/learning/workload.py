@@ -41,6 +41,8 @@ class WorkloadStats:
     """Factor on the history that a compaction keeps."""
     token_scale: float = 1.0
     """The server's tokens for each estimated one."""
+    head_reuse: float = 1.0
+    """Share of the head that is still cached at a compaction. Hybrid and sliding-window models lose it."""
 
     def toward(self, other: "WorkloadStats", share: float) -> "WorkloadStats":
         theirs = vars(other)
@@ -137,6 +139,10 @@ class WorkloadEstimator:
             making_seconds=_blend(old.making_seconds, making_seconds, smoothing),
         )
         return replace(self, settled=settled, rebuilds=self.rebuilds + 1)
+
+    def reused_head(self, share: float) -> "WorkloadEstimator":
+        old, smoothing = self.settled, CYCLE_SMOOTHING if self.rebuilds else 1.0
+        return replace(self, settled=replace(old, head_reuse=_blend(old.head_reuse, share, smoothing)))
 
     def closed_cycle(self, followed_compaction: bool, adapt_keep: bool) -> "WorkloadEstimator":
         """At a compaction, judge what the one before it cost in refetching."""

@@ -1,6 +1,6 @@
 """The neutral form of a conversation. Dialects map wire formats to items and edited items back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from hashlib import blake2b
@@ -58,6 +58,8 @@ class Item:
     attachments: int = 0
     """Images and other parts that are not text. They go with the item, or to fit the window."""
     editable: bool = True
+    reasoning_hidden: bool = field(default=False, compare=False)
+    """The server's template drops the reasoning, so it is no part of the size."""
 
     @cached_property
     def parts(self) -> list[str]:
@@ -65,8 +67,8 @@ class Item:
         parts = [self.text]
         for call in self.calls:
             parts.append(call.name)
-            for field in call.fields:
-                parts += field
+            for pair in call.fields:
+                parts += pair
         return parts
 
     @cached_property
@@ -74,7 +76,21 @@ class Item:
         """Estimated tokens, before calibration."""
         called = map(_spelled, self.calls)
         texts = sum(map(estimate_tokens, filter(None, (self.text, self.reasoning, *called))))
+        texts -= self.reasoning_size if self.reasoning_hidden else 0
         return texts + FRAMING_TOKENS * (1 + len(self.calls)) + ATTACHMENT_TOKENS * self.attachments
+
+    @cached_property
+    def reasoning_size(self) -> int:
+        """Of the reasoning, whether it has a field of its own or opens the text."""
+        inline = self.text.rpartition("</think>")[0] if self.role is Role.ASSISTANT else ""
+        return sum(map(estimate_tokens, filter(None, (self.reasoning, inline))))
+
+    def with_reasoning(self, *, hidden: bool) -> "Item":
+        return self._toggled if self.reasoning_size and hidden != self.reasoning_hidden else self
+
+    @cached_property
+    def _toggled(self) -> "Item":
+        return replace(self, reasoning_hidden=not self.reasoning_hidden)
 
     @cached_property
     def fingerprint(self) -> bytes:

@@ -1,14 +1,16 @@
 """Learn: add a reply's counts and timings to the conversation's state and the model's profile."""
 
 from dataclasses import dataclass, replace
+from math import inf
 from time import monotonic
 
 from hstar.background.learner import Learner
 from hstar.conversation.counts import believed
 from hstar.conversation.prefix_cache import added_tokens, guess_cache
-from hstar.conversation.savings import seconds_saved
+from hstar.conversation.savings import CompactionCost, seconds_saved
 from hstar.learning.curves import Speeds
 from hstar.learning.evidence import Observation
+from hstar.learning.obstacles import Obstacle, obstacle_in
 from hstar.learning.samples import Measurement, samples_of
 from hstar.learning.threshold import rebuild_seconds
 from hstar.pipeline.turn import Rewrite
@@ -33,22 +35,43 @@ def learn(learner: Learner, rewrite: Rewrite, response: UpstreamResponse) -> Bal
     before = routed.cell.state = routed.cell.state.replied(monotonic())
     told = response.measured(lambda tokens: guess_cache(before, prompt, tokens))
     seen = told and believed(before, prompt, told)
+    identity = routed.route.identity
     if seen is None or routed.request.choices > 1 or _was_cut_by_server(rewrite, seen):
+        obstacle = Obstacle.MISCOUNTED if told else Obstacle.UNCOUNTED
+        learner.observe(identity, Observation([], rewrite.window, obstacle=obstacle))
         return Balance()
     if seen is not told:
         before = replace(before, undercounted=True)
 
-    identity = routed.route.identity
     speeds, added = learner.profile(identity).speeds, added_tokens(before, prompt, seen.prompt_tokens)
-    state, waited = before.took_turn(prompt, seen), None
+    state, waited = before.took_turn(prompt, seen, speeds), None
+    if before.owes_rebuild and not routed.tuning.shadow:
+        cost = cost or CompactionCost(disowned=True)
     if cost and not routed.tuning.shadow:
-        waited, reached = cost.rebuild_wait(seen, added), cost.warmed_to or seen.prompt_tokens
-        state = state.rebuilt(prompt, reached, waited, cost.making_seconds, speeds)
+        warmed_to = cost.warmed_to or before.warmed_to(prompt)
+        waited = cost.rebuild_wait(seen, seen.prompt_tokens - warmed_to if warmed_to else added, speeds)
+        state = state.rebuilt(prompt, warmed_to or seen.prompt_tokens, waited, cost.making_seconds, speeds)
     routed.cell.state = state
 
     stats = state.stats(prompt) if cost or state.turns % STATS_EVERY == 0 else None
-    learner.observe(identity, Observation(samples_of(seen), rewrite.window, seen.cache_hit, stats))
-    return Balance(waited, _saving(rewrite, speeds, seen, added, waited) if speeds else None)
+    facts = Observation([], rewrite.window, seen.cache_hit, stats, reasoning_shown=state.newly_shown)
+    _observe(learner, response, seen, facts)
+    return Balance(waited, _saving(rewrite, cost, speeds, seen, added, waited) if speeds else None)
+
+
+def _observe(learner: Learner, response: UpstreamResponse, seen: Measurement, facts: Observation) -> None:
+    """A request that shared the server is timed once those that it shared it with have ended."""
+    route, span = response.route, response.span
+    link = route.server.link
+    traffic = learner.traffic(link.url, route.identity)
+    if span.overlapped and route.info.loaded and not (route.info.slots == 1 and seen.prefill_seconds):
+        traffic.add(seen, span.started)
+    else:
+        samples = samples_of(seen)
+        facts = replace(facts, samples=samples, obstacle=obstacle_in(seen, samples))
+    for each, samples in traffic.settle(link.starts[0] if link.starts else inf, route.info.slots):
+        learner.observe(route.identity, Observation(samples, obstacle=obstacle_in(each, samples)))
+    learner.observe(route.identity, facts)
 
 
 def _was_cut_by_server(rewrite: Rewrite, seen: Measurement) -> bool:
@@ -62,8 +85,16 @@ def _was_cut_by_server(rewrite: Rewrite, seen: Measurement) -> bool:
     )
 
 
-def _saving(rewrite: Rewrite, speeds: Speeds, seen: Measurement, added: int, waited: float | None) -> float:
-    prompt, tokens = rewrite.assessment.prompt, rewrite.routed.cell.state.calibration.tokens
+def _saving(
+    rewrite: Rewrite,
+    cost: CompactionCost | None,
+    speeds: Speeds,
+    seen: Measurement,
+    added: int,
+    waited: float | None,
+) -> float:
+    prompt, state = rewrite.assessment.prompt, rewrite.routed.cell.state
+    tokens = state.calibration.tokens
     if prompt.plan is None:
         return 0.0
     if rewrite.routed.tuning.shadow:
@@ -71,8 +102,8 @@ def _saving(rewrite: Rewrite, speeds: Speeds, seen: Measurement, added: int, wai
     else:
         full, short = min(tokens(prompt.original_size), rewrite.assessment.context.usable), seen.prompt_tokens
     lost = 0.0
-    if rewrite.cost:
+    if cost:
         if waited is None:
-            waited = rebuild_seconds(speeds, tokens(prompt.head_size), max(0, short - added))
-        lost = waited + rewrite.cost.making_seconds
+            waited = rebuild_seconds(speeds, state.reused_head(prompt), max(0, short - added))
+        lost = waited + cost.making_seconds
     return seconds_saved(speeds, max(full, short), short, added, seen.output_tokens, lost)

@@ -49,6 +49,8 @@ class Rewriter:
         routed.cell.state = routed.cell.state.on(route.server.link.name).arrived(turn.arrived)
         warm_up = await self.idle.make_way(route.server, routed.cell, Prompt(transcript))
 
+        usually_shown = self.learner.profile(route.identity).evidence.reasoning_shown
+        routed.cell.state, transcript = routed.cell.state.reading(transcript, usually_shown)
         compactor, change, failed = self.compactors.of(routed), None, False
         if routed.cell.state.refuses_plans and (own := own_history(compactor.assess(Prompt(transcript)))):
             return Attempt(route, Rewrite(routed, own))

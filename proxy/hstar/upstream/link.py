@@ -40,6 +40,8 @@ class Link:
         self, name: str, upstream: Upstream, transport: httpx.AsyncBaseTransport, silence_seconds: float
     ) -> None:
         self.name, self.upstream, self.url = name, upstream, upstream.url
+        self.starts: list[float] = []
+        """Of the requests in flight, oldest first."""
         self.in_flight = 0
         self.breaks = 0
         """Connections refused or broken so far. The server may have restarted after each."""
@@ -90,10 +92,12 @@ class Link:
         span = RequestSpan(monotonic(), queued=self.in_flight > 0)
         self.in_flight += 1
         self._spans = number = self._spans + 1
+        self.starts.append(span.started)
         try:
             yield span
         finally:
             self.in_flight -= 1
+            self.starts.remove(span.started)
             span.overlapped = span.queued or self._spans != number
             span.ended = monotonic()
 
