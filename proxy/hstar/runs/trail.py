@@ -15,6 +15,8 @@ MARK_BYTES = 16
 TIPS = 6
 SHRUNK_TO = 0.7
 LEAST_LOSS_TOKENS = 1000
+_USER, _ASSISTANT = Role.USER, Role.ASSISTANT
+"""Looking up a member of an enum would be most of the cost of a loop that runs on every turn."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,17 +45,18 @@ class Trail:
 
 
 def trail_of(conversation: str, items: Sequence[Item]) -> Trail:
-    replies = _replies(items)
-    newest_step = next((index for index in reversed(replies) if starts_step(items, index)), len(items))
-    said = [conversation.encode(), *(items[index].fingerprint for index in replies)]
-    in_newest_step = sum(item.role is Role.ASSISTANT for item in items[newest_step:])
+    head = head_length(items)
+    replies = _replies(items[head:])
+    said = [conversation.encode(), *(reply.fingerprint for reply in replies)]
+    starts = (index for index in reversed(range(head, len(items))) if starts_step(items, index))
+    in_newest_step = len(_replies(items[next(starts, len(items)) :]))
     return Trail(
         conversation,
-        task=hash(_last_line_of_task(items)),
+        task=hash(_last_line_of_task(items[:head])),
         mark=_mark(said),
         previous_mark=_mark(said[:-in_newest_step]) if in_newest_step else None,
-        tips=tuple(_tip(items[index]) for index in reversed(replies[-TIPS:])),
-        work=sum(item.size for item in items if item.role is not Role.USER),
+        tips=tuple(map(_tip, reversed(replies[-TIPS:]))),
+        work=sum(item.size for item in items if item.role is not _USER),
     )
 
 
@@ -61,20 +64,19 @@ def marks_of(conversation: str, items: Sequence[Item]) -> list[bytes]:
     """The mark that the run had on its first turn, and after each of its replies."""
     running = blake2b(conversation.encode(), digest_size=MARK_BYTES)
     marks = [running.digest()]
-    for index in _replies(items):
-        running.update(items[index].fingerprint)
+    for reply in _replies(items[head_length(items) :]):
+        running.update(reply.fingerprint)
         marks.append(running.digest())
     return marks
 
 
-def _last_line_of_task(items: Sequence[Item]) -> str:
-    asked = (item.text for item in reversed(items[: head_length(items)]) if item.role is Role.USER)
+def _last_line_of_task(head: Sequence[Item]) -> str:
+    asked = (item.text for item in reversed(head) if item.role is _USER)
     return next(asked, "").rstrip().rpartition("\n")[2]
 
 
-def _replies(items: Sequence[Item]) -> list[int]:
-    head = head_length(items)
-    return [index for index, item in enumerate(items[head:], head) if item.role is Role.ASSISTANT]
+def _replies(items: Sequence[Item]) -> list[Item]:
+    return [item for item in items if item.role is _ASSISTANT]
 
 
 def _tip(reply: Item) -> bytes:
