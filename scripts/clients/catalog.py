@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from scripts.clients.model import Said
-from scripts.clients.project import RULE, RULE_AT, STEPS, TASK, module
+from scripts.clients.project import NUDGE, RULE, RULE_AT, STEPS, TASK, module
 
 Reply = Callable[[int, Path], Said]
 
@@ -23,7 +23,7 @@ class Client:
     reply: Reply
     """What the model says at each step of the work."""
     sittings: tuple[tuple[str, ...], ...]
-    """Its arguments, for each time that it is started. A second sitting resumes the first, with the rule."""
+    """Its arguments, for each time that it is started. Later sittings resume the first."""
     environment: dict[str, str] = field(default_factory=dict)
     """Turns off whatever would reach beyond this machine."""
     files: dict[str, str] = field(default_factory=dict)
@@ -55,8 +55,8 @@ def _printing(tool: str, command_key: str) -> Reply:
     return lambda step, _: Said(f"Next is step {step}.", tool, {command_key: f"cat {module(step)}"})
 
 
-def _twice(*first: str, again: tuple[str, ...]) -> tuple[tuple[str, ...], ...]:
-    return (*first, TASK), (*again, RULE)
+def _sittings(*first: str, again: tuple[str, ...]) -> tuple[tuple[str, ...], ...]:
+    return (*first, TASK), (*again, RULE), (*again, NUDGE)
 
 
 NOTES, GUIDE = "notes.txt", "guide.txt"
@@ -76,7 +76,7 @@ def _aider_session() -> str:
     lines = [TASK]
     for step in range(STEPS):
         if step == RULE_AT:
-            lines.append(RULE)
+            lines += [RULE, NUDGE]
         if step % CHANGE_FILES_EVERY == CHANGE_FILES_EVERY - 1:
             lines.append(f"/run echo 'Checked before step {step}.' >> {NOTES}")
         if step in (ADD_GUIDE_AT, DROP_GUIDE_AT):
@@ -103,7 +103,7 @@ CLIENTS = {
         "@anthropic-ai/claude-code",
         ("claude",),
         _reading("Read", "file_path"),
-        _twice("--print", again=("--print", "--continue")),
+        _sittings("--print", again=("--print", "--continue")),
         environment={"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_AUTOUPDATER": "1"},
     ),
     "codex": Client(
@@ -112,7 +112,7 @@ CLIENTS = {
         "@openai/codex",
         ("codex",),
         _printing("exec_command", "cmd"),
-        _twice(*_CODEX_EXEC, again=(*_CODEX_EXEC, "resume", "--last")),
+        _sittings(*_CODEX_EXEC, again=(*_CODEX_EXEC, "resume", "--last")),
         files={"~/.codex/config.toml": _CODEX_OFF},
     ),
     "opencode": Client(
@@ -121,7 +121,7 @@ CLIENTS = {
         "opencode-ai",
         ("opencode",),
         _reading("read", "filePath"),
-        _twice("run", again=("run", "--continue")),
+        _sittings("run", again=("run", "--continue")),
         environment={f"OPENCODE_DISABLE_{feature}": "1" for feature in _OPENCODE_OFF}
         | {"OPENCODE_CONFIG_CONTENT": '{"share": "disabled"}', "npm_config_offline": "true"},
     ),
@@ -131,7 +131,7 @@ CLIENTS = {
         "@earendil-works/pi-coding-agent",
         ("pi",),
         _reading("read", "path"),
-        _twice("--print", again=("--print", "--continue")),
+        _sittings("--print", again=("--print", "--continue")),
         environment={"PI_OFFLINE": "1", "PI_TELEMETRY": "0"},
     ),
     "qwen-code": Client(
@@ -140,7 +140,7 @@ CLIENTS = {
         "@qwen-code/qwen-code",
         ("qwen",),
         _reading("read_file", "file_path"),
-        _twice("--prompt", again=("--continue", "--prompt")),
+        _sittings("--prompt", again=("--continue", "--prompt")),
         environment={"QWEN_USAGE_STATISTICS_ENABLED": "0"},
         files={".qwen/settings.json": '{"general": {"enableAutoUpdate": false}}'},
     ),
@@ -170,7 +170,7 @@ CLIENTS = {
         _printing("bash", "command"),
         (("--yolo", "--task", TASK),),
         environment=_NO_PRICE_LIST,
-        typed=f"{RULE}\n\n",
+        typed=f"{RULE}\n{NUDGE}\n\n",
         stop=Said("Done.", "bash", {"command": "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"}),
     ),
     "openai": Client(
@@ -179,7 +179,7 @@ CLIENTS = {
         "openai",
         ("python", "agent.py"),
         _reading("read", "path"),
-        ((TASK, RULE),),
+        ((TASK, RULE, NUDGE),),
         files={"agent.py": Path(__file__).with_name("sdk_agent.py").read_text()},
     ),
 }

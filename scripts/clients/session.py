@@ -27,8 +27,9 @@ TIME_LIMIT_SECONDS = 300
 OPENING_CHARS = 60
 TURN_TOKENS, SIDE_TOKENS = 30, 3
 """The length of a reply, by which the ledger's rows tell turns from side requests."""
-TURNS = STEPS + 2
-"""The model stops twice: for the rule, and at the end."""
+TURNS = STEPS + 3
+STOPS = (RULE_AT, RULE_AT + 2, TURNS - 1)
+"""The turns on which the model hands back: for the rule, for the nudge, and at the end."""
 
 
 @dataclass
@@ -56,8 +57,8 @@ class Session:
             return answer(wire, Said("Tariffs"), "side", SIDE_TOKENS)
         if turn == SILENT_TURN:
             time.sleep(1.5 * PING_SECONDS)
-        step = turn - (turn > RULE_AT)
-        stops = turn == RULE_AT or step >= STEPS
+        step = turn - sum(stop < turn for stop in STOPS)
+        stops = turn in STOPS or step >= STEPS
         said = self.client.stop if stops else self.client.reply(step, self.work)
         return answer(wire, said, str(turn), TURN_TOKENS)
 
