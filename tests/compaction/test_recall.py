@@ -91,3 +91,11 @@ def test_a_chinese_question_finds_its_passage():
 def test_a_result_that_will_be_repeated_counts_as_protected():
     items = as_items([*run(*read("wanted", SOURCE)), *read("wanted", UNCHANGED)])
     assert protected_size(items) > items[2].size + items[-3].size
+
+
+def test_a_result_is_found_by_its_call_and_its_look_alikes_stay_away():
+    names = ("menu", "maps", "mail", "feed")
+    steps = [each for n, name in enumerate(names) for each in read(name, f"{'pad ' * 60}\nretries = {n}")]
+    earlier = run(*steps, *(each for n in range(300) for each in read(f"other{n}")))
+    _, after = recalled(earlier, [assistant("Done."), user("What is the value of retries in maps.py?")])
+    assert after[-1][1].text.count("retries = ") == after[-1][1].text.count("retries = 1") == 1

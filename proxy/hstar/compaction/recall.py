@@ -145,9 +145,10 @@ def _least_coverage(items: Sequence[Item], index: int, query: str) -> float:
 def _missing(items: Sequence[Item], plan: Plan, hits: list[Hit]) -> Iterator[Span]:
     """The best passages that the prompt lacks. A question that matches brings the start of its answer."""
     shown = "\n".join(item.text for _, item in render(plan, items))
-    for score, _, span in hits:
-        if score < RUNNER_UP_SHARE * hits[0].score:
-            return
+    for hit in hits:
+        span = hit.span
+        if hit.score < RUNNER_UP_SHARE * hits[0].score or hit.is_look_alike_of(hits[0]):
+            continue
         spans = [span]
         if span == hits[0].span and is_question(spell([span], items)) and _typed(items, span.item):
             spans += opening_passage(items, span.item + 1)

@@ -9,7 +9,11 @@ from math import log
 from typing import NamedTuple
 
 from hstar.compaction.plan import Span
+from hstar.compaction.quoting import describe
+from hstar.compaction.render import spell
+from hstar.messages.actions import narration_of
 from hstar.messages.items import TEXT, Item
+from hstar.messages.steps import causes
 
 PASSAGE_CHARS = 480
 """A few sentences: enough to stand alone, and several fit in the room for a recall."""
@@ -43,6 +47,12 @@ class Hit(NamedTuple):
     coverage: float
     """The share of the query that the passage has, with rare words counting for more."""
     span: Span
+    terms: tuple[str, ...]
+    """The query's terms that it has, the rarest first."""
+
+    def is_look_alike_of(self, best: "Hit") -> bool:
+        """It lacks what sets the best apart, and has nothing else: the same question about another thing."""
+        return best.terms[0] not in self.terms and set(self.terms) <= set(best.terms)
 
 
 def search(items: Sequence[Item], among: range, query: str) -> list[Hit]:
@@ -50,8 +60,12 @@ def search(items: Sequence[Item], among: range, query: str) -> list[Hit]:
     wanted = list(dict.fromkeys(_terms(query)))[-QUERY_TERMS:]
     found: list[tuple[Span, Counter[str]]] = []
     passages = 0
+    fetched_by = causes(items, among.start)
     for span, text in _passages(items, among):
         passages += 1
+        # A result seldom says what it is the result of.
+        if cause := fetched_by.get(span.item):
+            text += f" {spell(describe(items, *cause), items)}"
         lowered = text.lower()
         # Looking for a stem is far quicker than splitting a passage into words.
         if any(term in lowered for term in wanted):
@@ -64,7 +78,14 @@ def search(items: Sequence[Item], among: range, query: str) -> list[Hit]:
         damping = K1 * (1 - B + B * (span.end - span.start) / PASSAGE_CHARS)
         score = sum(rarity[term] * count * (K1 + 1) / (count + damping) for term, count in counts.items())
         if score:
-            hits.append(Hit(score, sum(map(rarity.__getitem__, counts)) / whole, span))
+            hits.append(
+                Hit(
+                    score,
+                    sum(map(rarity.__getitem__, counts)) / whole,
+                    span,
+                    tuple(sorted(counts, key=having.__getitem__)),
+                )
+            )
     return sorted(hits, reverse=True)
 
 
@@ -76,7 +97,7 @@ def opening_passage(items: Sequence[Item], index: int) -> list[Span]:
 def _passages(items: Sequence[Item], among: range) -> Iterator[tuple[Span, str]]:
     left = SEARCHED_CHARS
     for index in reversed(among):
-        text = items[index].text[: min(left, SEARCHED_ITEM_CHARS)]
+        text = items[index].text[: min(left, SEARCHED_ITEM_CHARS, narration_of(items[index]).end)]
         left -= len(text)
         for passage in _PASSAGE.finditer(text):
             words = passage[0].rstrip()
