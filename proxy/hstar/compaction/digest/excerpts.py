@@ -11,6 +11,7 @@ from math import sqrt
 from hstar.compaction.digest.labels import Group, byline, group_of, heading
 from hstar.compaction.digest.passages import Passage
 from hstar.compaction.digest.relevance import Candidate
+from hstar.compaction.digest.sources import Origin
 from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Mark, Piece, Pieces, Span
 from hstar.compaction.quoting import DigestBuffer
@@ -20,7 +21,8 @@ NAME_WORTH = 0.2
 """Against a line, in choosing passages. It is low because a name can be listed without its line."""
 LONG_LINE_TOKENS = 25
 SOURCE_TOKENS = 15
-"""Charged to every passage for its labels. This also favours longer runs, which read better."""
+"""Charged to every passage for its labels, and twice to output, whose label repeats the call.
+This also favours longer runs, which read better."""
 SMALLEST_PASSAGE_TOKENS = 12
 BRIDGED_CHARS = 40
 """Two passages are quoted as one if at most this much space and closing brackets lie between."""
@@ -101,7 +103,8 @@ class Excerpts:
 
     def _rank(self, position: int) -> tuple[float, int]:
         candidate = self._candidates[position]
-        return -self._shown.worth(candidate) / (candidate.passage.size + SOURCE_TOKENS), position
+        labels = SOURCE_TOKENS * (2 if candidate.source.origin is Origin.OUTPUT else 1)
+        return -self._shown.worth(candidate) / (candidate.passage.size + labels), position
 
     def _size(self, candidate: Candidate) -> int:
         items, source = self._buffer.items, candidate.source

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from hstar.compaction.digest.relevance import Origin, Source, file_name
+from hstar.compaction.digest.sources import Origin, Source, file_name
 from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Mark, Pieces
 from hstar.compaction.quoting import describe, quote

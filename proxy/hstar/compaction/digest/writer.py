@@ -14,6 +14,7 @@ from hstar.compaction.digest.log import write_done, write_errors, write_files
 from hstar.compaction.digest.names import list_names
 from hstar.compaction.digest.passages import passages_of, split_item
 from hstar.compaction.digest.relevance import Candidate, appraise, working_read
+from hstar.compaction.digest.sources import is_logged
 from hstar.compaction.draft import Draft
 from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Mark, Pieces, Span
@@ -73,7 +74,11 @@ class DigestWriter:
         for index, item in kept:
             shown.add(passages_of(item) if item is items[index] else split_item(item))
         lost = draft.lost
-        candidates = [each for each in self._candidates if each.source.item in lost]
+        candidates = [
+            each._replace(lines={}) if _is_listed(items, each, logged) else each
+            for each in self._candidates
+            if each.source.item in lost
+        ]
 
         excerpts = Excerpts(buffer, candidates, shown)
         working = working_read(self._candidates)
@@ -85,3 +90,11 @@ class DigestWriter:
         names = list_names(buffer, candidates, shown, prompt, buffer.room - buffer.size_of(quoted))
         excerpts.fill(buffer.room - buffer.size_of(names))
         buffer.write([*excerpts.pieces(), *names])
+
+
+def _is_listed(items: Sequence[Item], candidate: Candidate, logged: str) -> bool:
+    """A short command needs no excerpt if the account of events has it, and a path is listed as a name."""
+    source, passage, *_ = candidate
+    if not is_logged(source, passage):
+        return False
+    return bool(source.file) or items[source.item].parts[passage.part][passage.start : passage.end] in logged

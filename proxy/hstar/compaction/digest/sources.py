@@ -1,0 +1,115 @@
+"""Where each passage of the recent history came from, and how long ago."""
+
+import re
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+from hstar.compaction.digest.passages import Passage, passages_of
+from hstar.messages.actions import Action, Effect, Place, actions_in
+from hstar.messages.items import Item, Role
+from hstar.messages.pointers import says_unchanged
+from hstar.messages.speakers import is_output
+from hstar.messages.steps import outcomes
+
+HORIZON_TOKENS = 150_000
+"""How far back a digest looks. This bounds the time that it takes."""
+LONGEST_STRIDE_TOKENS = 1500
+"""One huge output does not make all that came before it old."""
+SCANNED_TOKENS = 300_000
+SCANNED_ITEM_TOKENS = 20_000
+LOGGED_TOKENS = 40
+
+_OLD_TEXT = re.compile(r"old|search|original", re.I)
+
+
+class Origin(Enum):
+    FILE = auto()
+    OUTPUT = auto()
+    ARGUMENT = auto()
+    QUOTED_CODE = auto()
+    NARRATION = auto()
+    USER = auto()
+
+
+class Source(NamedTuple):
+    """Where a passage stands, and the action that sent or fetched it."""
+
+    item: int
+    origin: Origin
+    actor: int
+    action: Action | None
+
+    @property
+    def file(self) -> str:
+        return file_name(self.action.path) if self.action else ""
+
+    @property
+    def is_own(self) -> bool:
+        """The agent or its user wrote it."""
+        return self.origin not in (Origin.FILE, Origin.OUTPUT)
+
+
+def file_name(path: str) -> str:
+    """Agents switch between absolute and relative paths, but keep the last part."""
+    return path.rpartition("/")[2]
+
+
+def ages_of(items: Sequence[Item], start: int) -> dict[int, int]:
+    """Tokens since each item, newest first."""
+    ages = {}
+    age = scanned = 0
+    for index in range(len(items) - 1, start - 1, -1):
+        if age > HORIZON_TOKENS or scanned > SCANNED_TOKENS:
+            break
+        ages[index] = age
+        age += min(items[index].size, LONGEST_STRIDE_TOKENS)
+        scanned += min(items[index].size, SCANNED_ITEM_TOKENS)
+    return ages
+
+
+def sourced_passages(items: Sequence[Item], ages: dict[int, int]) -> Iterator[tuple[Source, Passage]]:
+    fetched_by = {result: (index, action) for index in ages for action, result in outcomes(items, index)}
+    for index in ages:
+        item = items[index]
+        if index in fetched_by and says_unchanged(item):
+            continue
+        if item.role is Role.ASSISTANT:
+            yield from ((_own_source(item, index, passage), passage) for passage in passages_of(item))
+            continue
+        actor, action = fetched_by.get(index, (index, None))
+        origin = Origin.OUTPUT if is_output(items, index) else Origin.USER
+        source = Source(
+            index, Origin.FILE if action and action.kind is Effect.READ else origin, actor, action
+        )
+        yield from ((source, passage) for passage in passages_of(item))
+
+
+def _own_source(item: Item, index: int, passage: Passage) -> Source:
+    for action in actions_in(item, passage.part):
+        if _argument_name(action, passage) is not None:
+            return Source(index, Origin.ARGUMENT, index, action)
+    return Source(index, Origin.QUOTED_CODE if passage.fenced else Origin.NARRATION, index, None)
+
+
+def _argument_name(action: Action, passage: Passage) -> str | None:
+    for name, _, value in action.arguments:
+        if value.part == passage.part and value.start < passage.end and passage.start < value.end:
+            return name
+    return None
+
+
+def is_old_text(source: Source, passage: Passage) -> bool:
+    if source.origin is not Origin.ARGUMENT or not source.action or source.action.kind is not Effect.WRITE:
+        return False
+    return bool(_OLD_TEXT.match(_argument_name(source.action, passage) or ""))
+
+
+def is_logged(source: Source, passage: Passage) -> bool:
+    """Paths, options and one-line commands belong in the account of events, not among the excerpts."""
+    if source.origin is not Origin.ARGUMENT or not (action := source.action):
+        return False
+    place = Place(passage.part, passage.start, passage.end)
+    if action.kind is Effect.WRITE and action.path and place not in (action.path_at, action.command):
+        return False
+    return passage.size <= LOGGED_TOKENS and any(place == argument.value for argument in action.arguments)
