@@ -1,7 +1,7 @@
-# An inference server on the pod's loopback, with hstar as the sidecar that clients talk to.
+# An inference server on the pod's loopback, and hstar in front of it for clients to talk to.
 #
-# Stopping: for 5 s the pod leaves the Service, then hstar drains for up to 60 s. The server is
-# kept up through both, and the grace period is longer still.
+# Stopping: for 5 s the pod leaves the Service, then hstar drains for up to 60 s. The server is a
+# native sidecar, so Kubernetes stops it only when hstar has exited.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -29,6 +29,37 @@ spec:
         fsGroupChangePolicy: OnRootMismatch
         seccompProfile:
           type: RuntimeDefault
+      initContainers:
+        - name: server
+          image: ghcr.io/ggml-org/llama.cpp:server-cuda
+          restartPolicy: Always
+          args:
+            - --host
+            - 127.0.0.1
+            - --port
+            - "8080"
+            - --jinja
+            - --parallel
+            - "1"
+            - --n-gpu-layers
+            - "999"
+            - --ctx-size
+            - "32768"
+            - --hf-repo
+            - Qwen/Qwen3-4B-GGUF
+          env:
+            - { name: HOME, value: /models }
+          resources:
+            requests: { cpu: "2", memory: 8Gi }
+            limits: { memory: 16Gi, nvidia.com/gpu: 1 }
+          securityContext:
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            - { name: models, mountPath: /models }
+            - { name: scratch, mountPath: /tmp }
       containers:
         - name: hstar
           image: hstar:0.1.0
@@ -68,39 +99,6 @@ spec:
           volumeMounts:
             - { name: state, mountPath: /var/lib/hstar }
             - { name: settings, mountPath: /etc/hstar, readOnly: true }
-
-        - name: server
-          image: ghcr.io/ggml-org/llama.cpp:server-cuda
-          args:
-            - --host
-            - 127.0.0.1
-            - --port
-            - "8080"
-            - --jinja
-            - --parallel
-            - "1"
-            - --n-gpu-layers
-            - "999"
-            - --ctx-size
-            - "32768"
-            - --hf-repo
-            - Qwen/Qwen3-4B-GGUF
-          env:
-            - { name: HOME, value: /models }
-          lifecycle:
-            preStop:
-              sleep: { seconds: 70 }
-          resources:
-            requests: { cpu: "2", memory: 8Gi }
-            limits: { memory: 16Gi, nvidia.com/gpu: 1 }
-          securityContext:
-            readOnlyRootFilesystem: true
-            allowPrivilegeEscalation: false
-            capabilities:
-              drop: [ALL]
-          volumeMounts:
-            - { name: models, mountPath: /models }
-            - { name: scratch, mountPath: /tmp }
       volumes:
         - name: settings
           configMap: { name: hstar }

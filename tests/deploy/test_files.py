@@ -60,8 +60,10 @@ def test_the_demo_commands_parse(service):
 
 def test_the_pod_stops_its_server_only_after_hstar_has_drained():
     settings = load_settings({}, IMAGE_VARIABLES, ROOT / "config/kubernetes/hstar.yaml")
-    hstar, server = (each["lifecycle"]["preStop"]["sleep"]["seconds"] for each in POD["containers"])
-    assert hstar + settings.drain_seconds < server < POD["terminationGracePeriodSeconds"]
+    [hstar], [server] = POD["containers"], POD["initContainers"]
+    assert server["restartPolicy"] == "Always" and "lifecycle" not in server
+    leaving = hstar["lifecycle"]["preStop"]["sleep"]["seconds"]
+    assert leaving + settings.drain_seconds < POD["terminationGracePeriodSeconds"]
     assert POD["containers"][0]["ports"][0]["containerPort"] == settings.port
     assert POD["enableServiceLinks"] is False
 
