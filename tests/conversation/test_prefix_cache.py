@@ -70,3 +70,8 @@ def test_the_cache_ends_where_the_template_has_since_dropped_reasoning():
     )
     guess = guess_cache(FRESH.served(before, measured(before.size)), after, after.size)
     assert after.size < before.size and guess.tokens == prompt_after(2).size
+
+
+def test_on_a_shared_server_planning_counts_for_less_but_a_summary_does_not():
+    cost = CompactionCost(making_seconds=5.0)
+    assert (cost.shared_making(1.0, others=0), cost.shared_making(1.0, others=3)) == (5.0, 2.0)

@@ -17,6 +17,11 @@ class CompactionCost:
     disowned: bool = False
     """The compaction was made in a pause, but its warm-up was cancelled or another request came between."""
 
+    def shared_making(self, summary_seconds: float, others: int) -> float:
+        """F. The server's time holds up all who share it, but the planner's holds up only one of them."""
+        on_server = min(summary_seconds, self.making_seconds)
+        return on_server + (self.making_seconds - on_server) / (1 + others)
+
     def rebuild_wait(self, seen: Measurement, added: int, speeds: Speeds | None = None) -> float | None:
         """B, if it can be told. The time for the `added` tokens was due anyway."""
         depth, prefill = seen.prompt_tokens, seen.seen_prefill

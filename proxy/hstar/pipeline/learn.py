@@ -45,12 +45,13 @@ def learn(learner: Learner, rewrite: Rewrite, response: UpstreamResponse) -> Bal
 
     speeds, added = learner.profile(identity).speeds, added_tokens(before, prompt, seen.prompt_tokens)
     state, waited = before.took_turn(prompt, seen, speeds), None
-    if before.owes_rebuild and not routed.tuning.shadow:
+    if before.owes_rebuild and prompt.plan:
         cost = cost or CompactionCost(disowned=True)
     if cost and not routed.tuning.shadow:
         warmed_to = cost.warmed_to or before.warmed_to(prompt)
         waited = cost.rebuild_wait(seen, seen.prompt_tokens - warmed_to if warmed_to else added, speeds)
-        state = state.rebuilt(prompt, warmed_to or seen.prompt_tokens, waited, cost.making_seconds, speeds)
+        making = cost.shared_making(rewrite.summary_seconds or 0.0, response.route.server.link.in_flight)
+        state = state.rebuilt(prompt, warmed_to or seen.prompt_tokens, waited, making, speeds)
     routed.cell.state = state
 
     stats = state.stats(prompt) if cost or state.turns % STATS_EVERY == 0 else None
