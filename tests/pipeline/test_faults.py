@@ -176,15 +176,15 @@ def test_sigkill_loses_no_plan(tmp_path):
     agent = Agent()
     with simulated_backend() as backend:
         with serve_process(
-            backend.url, tmp_path, "--threshold", 4000, "--keep", 2500, "--no-prewarm"
+            backend.url, tmp_path, "--threshold", 8000, "--keep", 2000, "--no-prewarm"
         ) as hstar:
             while not agent.compactions:
                 agent.work(hstar, 1)
             hstar.process.kill()
-        with proxy(backend.url, tmp_path, threshold=4000, keep=2500) as hstar:
-            agent.work(hstar, 1)
+        with proxy(backend.url, tmp_path, threshold=8000, keep=2000) as hstar:
+            agent.work(hstar, 3)
     assert cache_breaks(prompts_of(backend)) == agent.compactions
-    assert agent.noted("action")[-1] == "reuse"
+    assert agent.noted("action")[-3:] == ["reuse"] * 3
 
 
 @contextmanager
