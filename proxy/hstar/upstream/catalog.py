@@ -56,7 +56,8 @@ class Catalog:
     async def trouble(self) -> str | None:
         """Asked without a client's key, a guarded server looks generic, so a known kind is left alone."""
         trouble = await trouble_with(self._link)
-        if not trouble and self.kind is None and (kind := await self._identify({})):
+        kind = await self._identify({}) if not trouble and self.kind is None else None
+        if kind and self.kind is None:  # a request may have found out meanwhile
             self._recognise(kind)
         return trouble
 
