@@ -18,7 +18,6 @@ from hstar.conversation.state import ConversationState
 from hstar.dialects.base import Dialect, Request
 from hstar.dialects.transcript import Transcript, opening_of, read_transcript, shared_messages
 from hstar.learning.workload import WorkloadStats
-from hstar.messages.steps import head_length
 from hstar.policy.budget import task_type_of
 from hstar.sanitize.first_sight import FirstSight
 
@@ -138,7 +137,7 @@ class Memory:
 
 def conversation_id(caller: str, transcript: Transcript) -> str:
     """A name for the ledger and the log: the same for every turn on one task."""
-    head = head_length(transcript.items)
+    head = transcript.head
     return blake2b(caller.encode() + (transcript.chain[head - 1] if head else b""), digest_size=6).hexdigest()
 
 

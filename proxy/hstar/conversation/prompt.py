@@ -10,7 +10,6 @@ from hstar.dialects.base import Dialect
 from hstar.dialects.transcript import Transcript, write_messages
 from hstar.jsonio import Json
 from hstar.messages.items import Item, Placed
-from hstar.messages.steps import head_length
 from hstar.messages.tokens import estimate_tokens
 
 
@@ -68,7 +67,7 @@ class Prompt:
 
     @cached_property
     def head_size(self) -> int:
-        return self.transcript.preamble.size + self.transcript.size_to(head_length(self.transcript.items))
+        return self.transcript.preamble.size + self.transcript.size_to(self.transcript.head)
 
     def kept(self) -> list[Placed]:
         placed, reach = (self.rendered.placed, self.rendered.plan.reach) if self.rendered else ([], 0)

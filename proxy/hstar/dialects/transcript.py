@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import accumulate, groupby, takewhile
 from typing import Any
 
@@ -44,6 +45,10 @@ class Transcript:
     """A first-sight rule changed something."""
     hidden_before: int = 0
     """The position before which reasoning counts for nothing, because the template drops it."""
+
+    @cached_property
+    def head(self) -> int:
+        return head_length(self.items)
 
     def size_from(self, position: int = 0) -> int:
         """Estimated size of items[position:]."""

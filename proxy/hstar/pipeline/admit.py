@@ -55,19 +55,19 @@ async def identify(memory: Memory, runs: Runs, turn: Turn, headers: Mapping[str,
     if before and len(transcript.items) > len(before.items):
         prefix_changed = not Prompt(transcript).follows(Prompt(before))
     name = conversation_id(caller.workspace, transcript)
-    task_type = headers.get("x-hstar-task-type") or conversation.task_type
+    task_type = headers.get("x-hstar-task-type")
     run = await runs.follow(caller.workspace, name, transcript.items, headers.get("user-agent", ""))
     return History(name, conversation, transcript, task_type, prefix_changed, run)
 
 
 def budget_of(history: History, tuning: Tuning, headers: Mapping[str, str]) -> Budget | None:
-    limits, task_type = {**DEFAULT_LIMITS, **tuning.turn_limits}, history.task_type
-    if task_type not in limits:
+    limits = {**DEFAULT_LIMITS, **tuning.turn_limits}
+    if history.named_task_type and history.named_task_type not in limits:
         raise RequestError(400, "invalid_header", f"X-Hstar-Task-Type must be one of {', '.join(limits)}.")
     asked = headers.get("x-hstar-turn-limit")
     if asked is None and not (tuning.turn_budgets or tuning.turn_limits):
         return None
     if asked is not None and not (asked.isdecimal() and len(asked) <= _MAX_DIGITS and int(asked)):
         raise RequestError(400, "invalid_header", "X-Hstar-Turn-Limit must be a whole number above 0.")
-    limit = int(asked) if asked else limits[task_type]
-    return Budget(task_type, limit, *count_turns(history.transcript.items))
+    limit = int(asked) if asked else limits[history.task_type]
+    return Budget(history.task_type, limit, *count_turns(history.transcript.items))

@@ -21,7 +21,7 @@ from hstar.pipeline.refusals import (
     without_rewrite,
 )
 from hstar.pipeline.turn import Action, Attempt, Emit, History, Rewrite, Turn
-from hstar.runs.steering import plan_basis
+from hstar.runs.steering import UNSTEERED, plan_basis
 from hstar.telemetry.events import Event
 from hstar.telemetry.faults import report_fault
 from hstar.telemetry.metrics import Metrics
@@ -135,7 +135,8 @@ class Rewriter:
     def _routed(self, turn: Turn, history: History, route: Route) -> RoutedRequest:
         caller, typical = turn.caller, self.learner.profile(route.identity).typical
         steering = history.run.steering
-        cell = history.conversation.cell_for(route.info.model, typical, plan_basis(caller.tuning, steering))
+        basis = caller.unsteered_basis if steering is UNSTEERED else plan_basis(caller.tuning, steering)
+        cell = history.conversation.cell_for(route.info.model, typical, basis)
         return RoutedRequest(
             caller.workspace,
             history.id,

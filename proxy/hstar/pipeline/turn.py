@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from hstar.background.routed import RoutedRequest
@@ -13,6 +14,7 @@ from hstar.dialects.base import Dialect, Request
 from hstar.dialects.transcript import Transcript
 from hstar.errors import RequestError
 from hstar.jsonio import Json
+from hstar.runs.steering import UNSTEERED, plan_basis
 from hstar.settings import Tuning
 from hstar.store.runs import RunTurn
 from hstar.telemetry.events import Event
@@ -34,6 +36,10 @@ class Caller:
     rules: Rules
     has_key: bool = False
     """The key that it sends is one of hstar's, and goes no further."""
+
+    @cached_property
+    def unsteered_basis(self) -> str:
+        return plan_basis(self.tuning, UNSTEERED)
 
     def allows(self, model: str) -> bool:
         return all(model in allowed for allowed in self.allow_lists if allowed)
@@ -93,9 +99,14 @@ class History:
     id: str
     conversation: Conversation
     transcript: Transcript
-    task_type: str
+    named_task_type: str | None
     prefix_changed: bool | None
     run: RunTurn
+
+    @property
+    def task_type(self) -> str:
+        """Guessed when first asked for, which without a budget is after the reply has gone."""
+        return self.named_task_type or self.conversation.task_type
 
 
 @dataclass(frozen=True, slots=True)

@@ -139,7 +139,12 @@ class Runs:
         marks = marks_of(trail.conversation, items)
         # Every run of the task once had the first mark, so it tells something only of a second turn.
         keys = [_MARK + mark for mark in marks[trail.previous_mark != marks[0] :]]
-        stored = await self._store.read(lambda store: store.find_plans(keys)) or {}
+        # Many chats open with a made-up exchange and so look like a second turn. Asking the store for
+        # each would cost more than the rest of the request, only to keep a one-turn run's id over a restart.
+        worth_asking = self._store.shared or trail.previous_mark != marks[0]
+        stored = (
+            await self._store.read(lambda store: store.find_plans(keys)) if worth_asking else None
+        ) or {}
         for mark in reversed(marks):
             if run := self._waiting_at(mark):
                 return run
