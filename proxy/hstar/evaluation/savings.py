@@ -16,7 +16,7 @@ from hstar.learning.workload import WorkloadStats
 from hstar.simulator.workload import Recording
 from hstar.telemetry import display
 
-NAME_CHARS = 28
+NAME_CHARS = 20
 
 
 def hstar_arm(recording: Recording, conditions: Conditions, typical: WorkloadStats) -> Hstar:
