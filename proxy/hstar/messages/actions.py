@@ -110,8 +110,12 @@ def narration_of(item: Item) -> Place:
     end = len(text)
     if not item.calls and actions and actions[0].arguments:
         end = text.rfind("\n", 0, actions[0].arguments[0].value.start) + 1
-    thought = text.rfind(_THINKING_END, 0, end)
-    return Place(TEXT, 0 if thought < 0 else thought + len(_THINKING_END), end)
+    return Place(TEXT, after_thinking(text[:end]), end)
+
+
+def after_thinking(text: str) -> int:
+    """Where a reply goes on after any inline reasoning."""
+    return len(text) - len(text.rpartition(_THINKING_END)[2])
 
 
 def text_at(parts: list[str], place: Place) -> str:

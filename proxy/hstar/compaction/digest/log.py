@@ -12,7 +12,7 @@ from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Mark, Pieces
 from hstar.compaction.quoting import DigestBuffer, describe, quote
 from hstar.compaction.render import spell
-from hstar.messages.actions import Action, Effect, Place, actions_of
+from hstar.messages.actions import Action, Effect, Place, actions_of, after_thinking
 from hstar.messages.items import TEXT, Item, Role
 from hstar.messages.steps import outcomes
 
@@ -58,7 +58,7 @@ def _deeds(items: Sequence[Item], dropped: Sequence[int]) -> Iterator[Entry]:
 def _remark(items: Sequence[Item], index: int) -> Pieces:
     """The first sentence that the assistant wrote, outside any action."""
     text = items[index].text
-    lead_in = _LEAD_IN.match(text, len(text) - len(text.rpartition("</think>")[2]))
+    lead_in = _LEAD_IN.match(text, after_thinking(text))
     start = lead_in.end() if lead_in else 0
     sentence = _SENTENCE.match(text, start, start + REMARK_CHARS + 1)
     if not sentence or sentence[0].startswith(("```", "<")):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from hstar.compaction.plan import Span
+from hstar.messages.actions import after_thinking
 from hstar.messages.items import TEXT, Item, Role
 from hstar.messages.prose import Paragraph, paragraphs_of
 from hstar.messages.speakers import is_output
@@ -55,7 +56,7 @@ def answered_part(items: Sequence[Item], index: int, answer: str) -> Span | None
     if asker is None or items[asker].role is not Role.ASSISTANT:
         return None
     answer, text = answer.strip(), items[asker].text
-    start = max(len(text) - len(text.rpartition("</think>")[2]), len(text) - OPTIONS_CHARS)
+    start = max(after_thinking(text), len(text) - OPTIONS_CHARS)
     paragraphs = paragraphs_of(text, start, len(text))
     if not paragraphs:
         return None
