@@ -3,9 +3,9 @@
 import asyncio
 from time import time
 
-from hstar.errors import CopiedMark, UpstreamError
+from hstar.errors import CopiedMark, UpstreamError, UpstreamRefusal
 from hstar.pipeline.turn import Emit, History, Turn
-from hstar.policy.fallback import Retry, Switch, asked_wait, next_step
+from hstar.policy.fallback import OVERLOADED, Retry, Switch, asked_wait, next_step
 from hstar.settings import Settings
 from hstar.telemetry.events import Event
 from hstar.upstream.routing import Route, Upstreams
@@ -23,7 +23,7 @@ class Failover:
         self._settings, self._upstreams, self._turn, self._emit = settings, upstreams, turn, emit
         self._first: Route | None = None
         self._tried, self._retries = {turn.model}, 0
-        self._failed: set[Server] = set()
+        self._failed: dict[Server, UpstreamError] = {}
         self._headers, self._session = turn.headers, ""
 
     async def first_route(self, history: History | None) -> Route:
@@ -38,10 +38,11 @@ class Failover:
         """Another server, the same after a wait, or another model. Raises the error if nothing is left."""
         # A 404 is for a model, or a stored response, that another server of the pool may have.
         if (error.status == 404 or error.status >= 500) and not isinstance(error, CopiedMark):
-            self._failed.add(failed.server)
-            if not self._failed.issuperset((await self._upstreams.pool_for(failed.model)).servers):
+            self._failed[failed.server] = error
+            if set((await self._upstreams.pool_for(failed.model)).servers) - self._failed.keys():
                 self._emit(Event("retry", {"model": failed.model, "status": error.status, "wait_seconds": 0}))
                 return await self._route_to(failed.model)
+            error = max(self._failed.values(), key=_how_telling)
         settings, model = self._settings, failed.config
         # The shadow does only what it was told to: retrying by default would be a change.
         was_asked_for = model.cheaper or model.stronger or "retries" in settings.model_fields_set
@@ -73,3 +74,8 @@ class Failover:
         return await self._upstreams.route(
             model, self._headers, self._first, load, session=self._session, failed=self._failed
         )
+
+
+def _how_telling(error: UpstreamError) -> tuple[bool, bool, bool]:
+    """A server that is only busy speaks for its pool, before one that lacks the model or is dead."""
+    return error.status in OVERLOADED, isinstance(error, UpstreamRefusal), error.status != 404
