@@ -1,11 +1,13 @@
 """Several servers for one model."""
 
+import socket
 from contextlib import ExitStack
 
 import pytest
 
 from hstar.settings.sources import load_settings
 from hstar.upstream import pool
+from hstar.upstream.probe import ASK_TIMEOUT_S
 from tests.support.agent import Agent
 from tests.support.backend import refuses, scripted, simulated_backend
 from tests.support.pools import agents, homes
@@ -59,6 +61,35 @@ def test_only_a_servers_own_failure_moves_a_request_and_the_clients_key_goes_alo
         [agent] = agents(1, [home.url, other.url])
         assert hstar.chat(agent.messages, agent.headers | {"authorization": "Bearer k"}).status_code == told
     assert [each.headers["authorization"] for each in other.requests] == ["Bearer k"] * (told == 200)
+
+
+@pytest.mark.parametrize(("first", "told"), [(503, 200), (500, 500), (404, 404)])
+def test_a_dead_server_does_not_hide_what_a_live_one_said(first, told, tmp_path):
+    with scripted(refuses(first)) as home:
+        urls = [home.url, f"http://127.0.0.1:{free_port()}"]
+        with proxy(urls, tmp_path, retry_backoff=0) as hstar:
+            [agent] = agents(1, urls)
+            assert hstar.chat(agent.messages, agent.headers).status_code == told
+
+
+@pytest.mark.parametrize(("first", "told"), [(503, 200), (500, 500)])
+def test_nor_does_a_server_that_lacks_the_model(first, told, tmp_path):
+    with (
+        scripted(refuses(first)) as home,
+        scripted(default=refuses(404)) as other,
+        proxy([home.url, other.url], tmp_path, retry_backoff=0) as hstar,
+    ):
+        [agent] = agents(1, [home.url, other.url])
+        assert hstar.chat(agent.messages, agent.headers).status_code == told
+
+
+def test_readiness_does_not_wait_for_a_frozen_server(tmp_path):
+    with (
+        socket.create_server(("127.0.0.1", 0)) as frozen,
+        scripted() as working,
+        proxy([f"http://127.0.0.1:{frozen.getsockname()[1]}", working.url], tmp_path) as hstar,
+    ):
+        assert hstar.http.get("/readyz", timeout=ASK_TIMEOUT_S / 2).status_code == 200
 
 
 def test_a_pool_that_is_all_down_is_a_502(tmp_path):

@@ -1,14 +1,18 @@
 """SIGHUP, sent to the process that users run."""
 
+import asyncio
 import json
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+from hstar.settings import Settings
+from hstar.upstream import routing
+from hstar.upstream.transport import PooledTransport
 from tests.support.agent import Agent
-from tests.support.backend import DONE, chunk, says, scripted
-from tests.support.proxy import eventually, serve_process
+from tests.support.backend import DONE, chunk, refuses, says, scripted
+from tests.support.proxy import eventually, serve_process, stored_rows
 
 STREAMS = 64
 
@@ -97,3 +101,30 @@ def test_a_new_threshold_reaches_a_compacted_run_and_other_changes_leave_its_pro
         agent.ask(hstar)
         assert backend.bodies[-1]["messages"] == agent.messages
         assert len(set(agent.noted("run"))) == 1
+
+
+def test_what_was_found_out_outlasts_a_reload_that_leaves_it_true(tmp_path):
+    too_long = refuses(400, "This model's maximum context length is 30000 tokens.")
+    with scripted(too_long) as backend, reloadable(backend.url, tmp_path, "") as (hstar, reload):
+        hstar.chat()
+        agent = Agent().work(hstar, 2)
+        reload("aliases: {fast: m}")
+        agent.work(hstar, 1)
+        reload("window: 20000")
+        agent.work(hstar, 1)
+    *_, kept, changed = stored_rows(tmp_path)
+    assert (kept.window, kept.prefix_changed, changed.window) == (30_000, False, 20_000)
+
+
+def test_a_server_that_was_found_is_kept_until_one_is_named(monkeypatch):
+    async def reloaded(*changes):
+        async with PooledTransport() as transport:
+            first = routing.Upstreams(Settings(), transport, None)
+            await first.search()
+            later = [routing.Upstreams(Settings(**change), transport, None, first) for change in changes]
+            return [each.servers["default"] for each in (first, *later)]
+
+    with scripted() as backend:
+        monkeypatch.setattr(routing, "USUAL_URLS", [backend.url])
+        found, kept, named = asyncio.run(reloaded({"retries": 1}, {"upstream": "other.test"}))
+    assert (kept, named.link.url) == (found, "http://other.test")

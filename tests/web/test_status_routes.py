@@ -41,6 +41,14 @@ def test_a_wrong_key_gets_a_page_in_a_browser_and_json_elsewhere(tmp_path):
         assert hstar.http.get("/hstar/?shown=many", auth=("", "busy")).status_code == 400
 
 
+def test_a_browsers_saved_key_opens_only_hstars_own_pages(tmp_path):
+    body = {"model": "m", "messages": [{"role": "user", "content": "Hello"}]}
+    with scripted() as backend, proxy(backend.url, tmp_path, workspaces=WORKSPACES) as hstar:
+        assert hstar.http.get("/hstar", auth=("", "busy")).is_redirect
+        for path in ("/v1/chat/completions", "/hstars", "/hstars%2f..%2fv1/chat/completions"):
+            assert hstar.http.post(path, json=body, auth=("", "busy")).status_code == 401
+
+
 def test_a_frozen_or_absent_server_is_a_fault(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as frozen:
         url = f"http://127.0.0.1:{frozen.getsockname()[1]}"

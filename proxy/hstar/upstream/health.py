@@ -20,9 +20,9 @@ async def trouble_with(link: Link) -> str | None:
         return None
     if status >= 500:
         return f"answers {status}"
-    if status in DENIED and link.upstream.api_key:
-        return f"refuses hstar's key with {status}"
-    # The probe has no key. Clients may have good ones of their own, which are passed on.
-    if status in DENIED and link.last_served < 0 and monotonic() - link.last_failed < DENIAL_SECONDS:
-        return f"has answered {status} to every request, and needs a key"
-    return None
+    # The probe cannot tell by itself: it has no client's key, and a server may list its models to anyone.
+    never_served = link.last_served < 0 and monotonic() - link.last_failed < DENIAL_SECONDS
+    denial = link.failed_with if never_served and link.failed_with in DENIED else None
+    if link.upstream.api_key and (denial or status in DENIED):
+        return f"refuses hstar's key with {denial or status}"
+    return f"has answered {denial} to every request, and needs a key" if denial else None

@@ -49,8 +49,9 @@ class Link:
         """A connection could not be made, and nothing has answered since."""
         self.last_served = self.last_failed = -inf
         """When a POST last succeeded, and when one last met a server error or was denied."""
+        self.failed_with: int | None = None
         self._spans = 0
-        self._transport, self._silence_seconds = transport, silence_seconds
+        self._transport, self.silence_seconds = transport, silence_seconds
         self._timeouts = httpx.Timeout(silence_seconds, connect=CONNECT_SECONDS).as_dict()
         base = httpx.URL(upstream.url)
         self._host, self._base_path = base.netloc.decode(), base.raw_path.rstrip(b"/")
@@ -106,7 +107,7 @@ class Link:
         if status == 200:
             self.last_served = monotonic()
         elif status >= 500 or status in DENIED:
-            self.last_failed = monotonic()
+            self.last_failed, self.failed_with = monotonic(), status
 
     def _credentials(self, client_headers: Mapping[str, str]) -> dict[str, str]:
         """The upstream's own key if it has one, or else whatever is in the headers given."""
@@ -121,7 +122,7 @@ class Link:
         if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
             return UpstreamError(502, "upstream_unreachable", f"{upstream} cannot be reached.")
         if isinstance(error, httpx.TimeoutException):
-            message = f"{upstream} sent nothing for {self._silence_seconds:g} s."
+            message = f"{upstream} sent nothing for {self.silence_seconds:g} s."
             return UpstreamError(504, "upstream_timeout", message)
         return UpstreamError(502, "upstream_broke_off", f"{upstream} broke off its reply.")
 

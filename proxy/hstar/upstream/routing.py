@@ -86,12 +86,24 @@ def identity_of(upstream: str, labels: Labels, info: ModelInfo) -> Identity:
 
 
 class Upstreams:
-    def __init__(self, settings: Settings, transport: httpx.AsyncBaseTransport, spawn: Spawn) -> None:
-        self._settings, self._transport, self._spawn = settings, transport, spawn
+    def __init__(
+        self,
+        settings: Settings,
+        transport: httpx.AsyncBaseTransport,
+        spawn: Spawn,
+        before: "Upstreams | None" = None,
+    ) -> None:
+        """A server that is set up as it was `before` keeps its load and what was found out about it."""
+        self._settings: Settings = settings
+        self._transport, self._spawn = transport, spawn
+        self._found_url: str | None = None
         self.pools: dict[str, Pool] = {}
         self.servers: dict[str, Server] = {}
+        known = before.servers if before else {}
         for name, members in settings.pools.items():
-            self._add(name, members)
+            self._add(name, members, known)
+        if not self.servers and before and before._found_url:
+            self._add_found(before._found_url, known)
 
     async def pool_for(self, model: str) -> Pool:
         name = self._settings.models.get(model, _UNLISTED).upstream
@@ -133,31 +145,46 @@ class Upstreams:
         found = await find_local(self._transport, urls)
         if found and not self.servers:
             log.info("Found %s at %s.", found[1], found[0])
-            self._add(DEFAULT_UPSTREAM, {DEFAULT_UPSTREAM: self._settings.upstream_at(found[0])})
+            self._add_found(found[0], {})
 
-    async def troubles(self) -> dict[str, str | None]:
-        """What is wrong with each server, if anything."""
+    async def any_works(self) -> bool:
+        """Once one server has answered, a frozen one is not waited for."""
         if not self.servers:
             await self.search()
-        found = await asyncio.gather(*(server.catalog.trouble() for server in self.servers.values()))
-        return dict(zip(self.servers, found, strict=True))
+        asking = [asyncio.create_task(server.catalog.trouble()) for server in self.servers.values()]
+        try:
+            for trouble in asyncio.as_completed(asking):
+                if await trouble is None:
+                    return True
+            return False
+        finally:
+            for task in asking:
+                task.cancel()
 
     async def greet(self) -> None:
         """At start-up, warn of what does not answer."""
-        troubles = await self.troubles()
-        if not troubles:
+        if not self.servers:
+            await self.search()
+        if not self.servers:
             log.warning(
                 "No inference server was found on the usual ports. hstar looks again at each request."
             )
-        for name, trouble in troubles.items():
-            if trouble:
-                log.warning("The upstream at %s %s.", self.servers[name].link.url, trouble)
+        await asyncio.gather(*map(_warn_of_trouble, self.servers.values()))
 
-    def _add(self, name: str, members: Mapping[str, Upstream]) -> None:
+    def _add_found(self, url: str, known: Mapping[str, Server]) -> None:
+        self._found_url = url
+        self._add(DEFAULT_UPSTREAM, {DEFAULT_UPSTREAM: self._settings.upstream_at(url)}, known)
+
+    def _add(self, name: str, members: Mapping[str, Upstream], known: Mapping[str, Server]) -> None:
         silence = self._settings.upstream_timeout
-        servers = {
-            member: Server(Link(member, upstream, self._transport, silence), self._spawn)
-            for member, upstream in members.items()
-        }
-        self.servers |= servers
-        self.pools[name] = Pool(list(servers.values()), self._spawn)
+        for member, upstream in members.items():
+            server = known.get(member)
+            if server is None or (server.link.upstream, server.link.silence_seconds) != (upstream, silence):
+                server = Server(Link(member, upstream, self._transport, silence), self._spawn)
+            self.servers[member] = server
+        self.pools[name] = Pool([self.servers[member] for member in members], self._spawn)
+
+
+async def _warn_of_trouble(server: Server) -> None:
+    if trouble := await server.catalog.trouble():
+        log.warning("The upstream at %s %s.", server.link.url, trouble)

@@ -50,7 +50,7 @@ class Access:
         # No early exit, so that the time taken says nothing of which key matched.
         if matches := [caller for key, caller in keys if compare_digest(offered, key)]:
             return matches[0]
-        challenge = SIGN_IN if _is_own_page(path) else {"www-authenticate": "Bearer"}
+        challenge = SIGN_IN if is_own_page(path) else {"www-authenticate": "Bearer"}
         raise RequestError(401, "invalid_api_key", "A valid API key is needed.", headers=challenge)
 
     def _keep_out_web_pages(self, path: str, headers: Mapping[str, str]) -> None:
@@ -71,6 +71,10 @@ class Access:
             raise RequestError(403, "origin_not_allowed", message)
 
 
+def is_own_page(path: str) -> bool:
+    return f"{path}/".startswith(STATUS_PAGE)
+
+
 def require_own_origin(headers: Mapping[str, str]) -> None:
     """A browser sends its saved key with another site's form too. Programs send neither of these headers."""
     host, origin, site = headers.get("host", ""), headers.get("origin"), headers.get("sec-fetch-site")
@@ -83,16 +87,12 @@ def _rules(tuning: Tuning) -> Rules:
     return replace(rules, first_sight=FirstSight()) if tuning.shadow else rules
 
 
-def _is_own_page(path: str) -> bool:
-    return path.startswith(STATUS_PAGE.rstrip("/"))
-
-
 def _key_in(headers: Mapping[str, str], path: str) -> str:
     scheme, _, credentials = headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer":
         return credentials.strip()
     # Browsers resend Basic credentials for any page that asks, so they open only hstar's own pages.
-    if scheme.lower() == "basic" and (_is_own_page(path) or path == "/metrics"):
+    if scheme.lower() == "basic" and (is_own_page(path) or path == "/metrics"):
         try:
             return b64decode(credentials).decode().partition(":")[2]
         except ValueError:

@@ -13,14 +13,14 @@ from hstar.store.async_store import AsyncStore
 from hstar.telemetry.events import EventFeed
 from hstar.telemetry.metrics import CONTENT_TYPE, Metrics
 from hstar.upstream.routing import Upstreams
-from hstar.web.access import STATUS_PAGE
+from hstar.web.access import STATUS_PAGE, is_own_page
 
 HEALTH_CHECKS = ("/healthz", "/readyz")
 FEED_PING_SECONDS = 15
 
 
 def is_own_route(path: str) -> bool:
-    return path in (*HEALTH_CHECKS, "/metrics", "/hstar") or path.startswith(STATUS_PAGE)
+    return path in (*HEALTH_CHECKS, "/metrics") or is_own_page(path)
 
 
 def own_routes(
@@ -35,7 +35,7 @@ def own_routes(
     @router.api_route("/readyz", methods=["GET", "HEAD"])
     async def readyz() -> Response:
         """Ready when an upstream answers. Requests are served without the store, so it has no say."""
-        ready = None in (await upstreams.troubles()).values()
+        ready = await upstreams.any_works()
         health = "failing" if store.trouble else "ok"
         return JSONResponse(
             {"status": "ok" if ready else "no upstream", "store": health}, 200 if ready else 503

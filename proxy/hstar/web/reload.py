@@ -4,14 +4,6 @@ from hstar.settings import Settings, Tuning
 
 KEYLESS = "default"
 NEED_A_RESTART = ("host", "port", "state_dir", "store_url", "plan_days", "ledger_days", "drain_seconds")
-_ABOUT_CALLERS = {
-    "workspaces",
-    "metrics_key",
-    "allowed_origins",
-    "allowed_hosts",
-    "log_level",
-    *Tuning.model_fields,
-}
 
 
 def changed(old: Settings, new: Settings) -> list[str]:
@@ -22,14 +14,20 @@ def as_far_as_possible(old: Settings, new: Settings) -> Settings:
     return new.model_copy(update={name: getattr(old, name) for name in NEED_A_RESTART})
 
 
-def same_upstreams(old: Settings, new: Settings) -> bool:
-    return _ABOUT_CALLERS.issuperset(changed(old, new))
-
-
 def tunings_of(settings: Settings) -> dict[str, Tuning]:
     """By workspace."""
     tunings = {name: settings.tuning_for(workspace) for name, workspace in settings.workspaces.items()}
     return tunings or {KEYLESS: settings}
+
+
+def same_tunings(old: Settings, new: Settings) -> bool:
+    """Whether the conversations in memory, which were read under the old ones, can go on being used."""
+    before, after = tunings_of(old), tunings_of(new)
+    return before.keys() <= after.keys() and all(
+        getattr(before[workspace], name) == getattr(after[workspace], name)
+        for workspace in before
+        for name in Tuning.model_fields
+    )
 
 
 def locked_out(old: Settings, new: Settings) -> set[str]:

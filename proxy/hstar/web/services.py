@@ -28,7 +28,7 @@ from hstar.upstream.routing import Upstreams
 from hstar.web.access import Access
 from hstar.web.pages import own_routes
 from hstar.web.passthrough import Passthrough
-from hstar.web.reload import locked_out, same_upstreams, tunings_of
+from hstar.web.reload import locked_out, same_tunings, tunings_of
 from hstar.web.status.routes import status_routes
 from hstar.web.status.run_routes import run_routes
 
@@ -71,11 +71,8 @@ class Configured:
     def __init__(self, services: Services, settings: Settings, before: "Configured | None") -> None:
         store, ledger, runs, learner = services.store, services.ledger, services.runs, services.learner
         metrics, tasks, idle, publish = services.metrics, services.tasks, services.idle, services.publish
-        upstreams, memory = Upstreams(settings, services.transport, tasks.spawn), Memory()
-        if before and same_upstreams(before.settings, settings):
-            upstreams = before.upstreams
-        if before and tunings_of(before.settings).items() <= tunings_of(settings).items():
-            memory = before.pipeline.memory
+        upstreams = Upstreams(settings, services.transport, tasks.spawn, before.upstreams if before else None)
+        memory = before.pipeline.memory if before and same_tunings(before.settings, settings) else Memory()
 
         compactors = Compactors(store, learner, Summariser(upstreams, metrics))
         warm_ups = WarmUps(idle, compactors, learner, tasks, metrics, publish)
