@@ -8,7 +8,7 @@ import pytest
 
 from tests.dialects.replies import REPLIES
 from tests.dialects.wire import WIRES, steps
-from tests.support.backend import Wire, scripted
+from tests.support.backend import Wire, refuses, scripted
 from tests.support.proxy import proxy, stored_rows
 
 ALIASES = {"claude-*": "big", "claude-haiku": "small"}
@@ -53,6 +53,7 @@ def test_tokens_are_counted_of_the_history_as_it_is_forwarded(name, suffix, tmp_
         for path, bypass in ((route, "0"), (dialect.route, "0"), (route, "0"), (route, "1")):
             hstar.http.post(path, json=body, headers={"x-hstar-bypass": bypass}).raise_for_status()
         assert hstar.http.post(route, content=b"{").is_success
+        assert hstar.http.post(route, json=body | {"deep": json.loads("[" * 300 + "]" * 300)}).is_success
     early, turn, counted, bypassed = (json.loads(each.raw) for each in backend.requests[:4])
     assert counted == turn != early
     assert early == bypassed == body | {"model": "big"}
@@ -75,6 +76,15 @@ def test_an_upstream_that_fails_everything_is_not_healthy(status, key, before, t
         assert hstar.chat().status_code == status
         assert hstar.http.get("/readyz").status_code == 503
         assert told in hstar.http.get("/hstar/").text
+
+
+@pytest.mark.parametrize(("key", "told"), [("wrong", "key with 401"), (None, "needs a key")])
+def test_a_refused_key_shows_though_the_list_of_models_is_open(key, told, tmp_path):
+    with scripted(refuses(401)) as backend, proxy(backend.url, tmp_path, upstream_api_key=key) as hstar:
+        assert hstar.chat().status_code == 401
+        assert hstar.http.get("/readyz").status_code == 503
+        assert told in hstar.http.get("/hstar/").text
+        assert hstar.chat().status_code == hstar.http.get("/readyz").status_code == 200
 
 
 def test_an_alias_names_another_model_and_the_rules_apply_to_that_one(tmp_path):

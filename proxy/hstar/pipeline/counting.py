@@ -46,4 +46,7 @@ class Counting:
         steering = await self.runs.steering_for(conversation, transcript.items)
         plans = Plans(self.store, caller.workspace, route.info.model, caller.tuning, steering)
         body = (await plans.latest(Prompt(transcript))).written_into(request.body, dialect)
-        return raw if body is request.body else orjson.dumps(body)
+        try:
+            return raw if body is request.body else orjson.dumps(body)
+        except orjson.JSONEncodeError:  # nested too deeply to write
+            return raw
