@@ -61,6 +61,13 @@ def test_a_file_saved_on_windows_means_the_same(tmp_path, encoding):
         ({"threshold": "150%"}, "--threshold: must be auto"),
         ({"threshold": "1000", "keep": "2000"}, "keep .* must be less than threshold"),
         ({"upstream": "http://me:sk-secret@host"}, "--upstream: must not hold credentials"),
+        ({"upstream": "http://:sk-secret@host"}, "--upstream: must not hold credentials"),
+        ({"text": "upstream_api_key: *sk-secret"}, "line 1: put quotes around"),
+        ({"text": "upstream_api_key: !sk-secret"}, "line 1: put quotes around"),
+        ({"text": "upstream_api_key: !sk-secret!1"}, "line 1: put quotes around"),
+        ({"text": "allowed_hosts: [*]"}, "line 1: put quotes around"),
+        ({"text": "workspaces: {a: {keys: k, sk-secret}}"}, "at a: an entry has no value"),
+        ({"text": "upstreams: {a: {url: h, api_key:sk-secret}}"}, "at a: an entry has no value"),
         ({"preset": "windows"}, "--preset"),
     ],
 )

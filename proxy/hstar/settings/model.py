@@ -28,7 +28,7 @@ def _base_url(url: str) -> str:
     parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or parts.query:
         raise ValueError("must be a URL such as http://127.0.0.1:8080")
-    if parts.username:
+    if "@" in parts.netloc:
         raise ValueError("must not hold credentials; give the key as its own setting")
     return parts.geturl().rstrip("/").removesuffix("/v1")
 

@@ -17,6 +17,8 @@ PREFIX = "HSTAR_"
 CONFIG_VARIABLE = f"{PREFIX}CONFIG"
 
 _THOUSANDS = re.compile(r"\s*[1-9]\d{0,2}\.000\s*")
+_TAKEN_FOR_SYNTAX = re.compile(r"(?:undefined|scanning an?|for the) (?:alias|tag)\b")
+"""These complaints of YAML's may quote the value."""
 
 
 class SettingsError(Exception):
@@ -91,7 +93,10 @@ def _parse(text: str | bytes, origin: str) -> Any:
         return load_yaml(text)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise SettingsError(f"{origin}{line}: {error.problem}") from None
+        problem = error.problem
+        if _TAKEN_FOR_SYNTAX.search(f"{error.context} {problem}"):
+            problem = "put quotes around a value that starts with * or !"
+        raise SettingsError(f"{origin}{line}: {problem}") from None
     except RecursionError:
         raise SettingsError(f"{origin}: nested too deeply") from None
     except yaml.reader.ReaderError as error:
@@ -103,7 +108,10 @@ def _explain(error: ErrorDetails, origins: Mapping[str, str]) -> str:
     if not error["loc"]:
         return message
     name, *within = map(str, error["loc"])
-    if error["type"] == "extra_forbidden":
+    if error["type"] == "extra_forbidden" and within and error["input"] is None:
+        within.pop()  # this may be a value that was taken for a name
+        message = "an entry has no value; put a space after each colon, and brackets around a list"
+    elif error["type"] == "extra_forbidden":
         message = "no such setting" + ("" if within else _suggestion(name, list(Settings.model_fields)))
     inside = f", at {'.'.join(within)}" if within else ""
     return f"{origins.get(name, name)}{inside}: {message}"
