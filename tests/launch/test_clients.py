@@ -42,6 +42,11 @@ def test_any_other_command_gets_the_addresses_and_keeps_its_own_key():
     assert not (setup.flags or files)
 
 
+def test_a_key_that_hstar_asked_for_replaces_any_other():
+    setup, _ = given("python", {"OPENAI_API_KEY": "the-key", "ANTHROPIC_API_KEY": "for-anthropic"})
+    assert setup.variables["ANTHROPIC_API_KEY"] == "the-key"
+
+
 def test_codexs_flags_are_toml():
     config = tomllib.loads("\n".join(flag.removeprefix("--config=") for flag in given("codex")[0].flags))
     assert config["model"] == MODEL
@@ -60,6 +65,20 @@ def test_settings_that_were_there_stay_in_force(tmp_path):
     (system := tmp_path / "settings.json").write_text('{"security": {"folderTrust": true}}\r\n', "utf-8-sig")
     _, files = given("qwen", {"QWEN_CODE_SYSTEM_SETTINGS_PATH": str(system)})
     assert json.loads(files["settings.json"])["security"]["folderTrust"] is True
+
+
+def test_qwen_still_finds_the_defaults_beside_the_systems_settings(tmp_path):
+    environ, variable = (
+        {"QWEN_CODE_SYSTEM_SETTINGS_PATH": str(tmp_path / "absent")},
+        "QWEN_CODE_SYSTEM_DEFAULTS_PATH",
+    )
+    assert given("qwen", environ)[0].variables[variable] == str(tmp_path / "system-defaults.json")
+    assert given("qwen", environ | {variable: "/own.json"})[0].variables[variable] == "/own.json"
+
+
+def test_settings_that_cannot_be_read_are_named(tmp_path):
+    with pytest.raises(LaunchError, match=f"{tmp_path}.*Is a directory"):
+        given("qwen", {"QWEN_CODE_SYSTEM_SETTINGS_PATH": str(tmp_path)})
 
 
 @pytest.mark.parametrize("content", [b"{ // a comment\n}", '{"a": "é"}'.encode("cp1252")])

@@ -64,7 +64,8 @@ def set_up(program: str, target: Target, environ: Environ, write: Write) -> Setu
     if recipe := RECIPES.get(Path(program).name):
         own = recipe(target, environ, write)
         return Setup(own.flags, {**urls, KEY_VARIABLE: target.key, **own.variables})
-    keys = {name: environ.get(name) or target.key for name in (KEY_VARIABLE, "ANTHROPIC_API_KEY")}
+    theirs = environ if target.key == NO_KEY else {}
+    keys = {name: theirs.get(name) or target.key for name in (KEY_VARIABLE, "ANTHROPIC_API_KEY")}
     return Setup(variables=urls | keys)
 
 
@@ -140,10 +141,20 @@ def _qwen_code(target: Target, environ: Environ, write: Write) -> Setup:
         "context": {"clearContextOnIdle": never},
     }
     # Only the system's settings outrank the user's. An administrator's must stay in force beside ours.
-    variable = "QWEN_CODE_SYSTEM_SETTINGS_PATH"
+    variable, defaults = "QWEN_CODE_SYSTEM_SETTINGS_PATH", "QWEN_CODE_SYSTEM_DEFAULTS_PATH"
     system = Path(environ.get(variable) or _qwen_system_settings())
-    settings = _laid_over(system.read_bytes() if system.exists() else b"", str(system), ours)
-    return Setup(variables={variable: write("settings.json", settings), "OPENAI_MODEL": target.model})
+    try:
+        theirs = system.read_bytes() if system.exists() else b""
+    except OSError as error:
+        raise LaunchError(f"hstar adds to {system}, which it cannot read: {error.strerror}.") from None
+    return Setup(
+        variables={
+            variable: write("settings.json", _laid_over(theirs, str(system), ours)),
+            # Or it would look for them beside our file.
+            defaults: environ.get(defaults) or str(system.parent / "system-defaults.json"),
+            "OPENAI_MODEL": target.model,
+        }
+    )
 
 
 def _qwen_system_settings() -> Path:
