@@ -1,14 +1,18 @@
 import asyncio
 import json
+from contextlib import closing
 
 import httpx
 import pytest
 
 from hstar.settings import Settings
 from hstar.simulator.backend import Machine, simulated
+from hstar.store.factory import open_store
 from hstar.upstream import discovery
 from hstar.web.server import running
+from tests.support.backend import scripted
 from tests.support.commands import against, hstar
+from tests.support.ledger import row
 from tests.support.real import free_port, llama_server, ollama_server
 
 
@@ -94,6 +98,30 @@ def test_every_configured_server_is_checked(tmp_path):
     result, served = against(Machine(), "doctor", "--json", "--config", tmp_path / "hstar.yaml")
     assert down in problems(result)["server"]["found"]
     assert served
+
+
+@pytest.mark.parametrize(
+    ("flags", "asked"),
+    [
+        ([], [{"usual"}, {"usual"}, {"big.gguf"}]),
+        (["--model", "named"], [{"named"}, {"named"}, set()]),
+        (["--model", "large"], [set(), set(), {"big"}]),
+    ],
+)
+def test_each_server_is_asked_for_a_model_that_it_serves(state, tmp_path, flags, asked):
+    with scripted() as one, scripted() as two, scripted() as spare:
+        with closing(open_store(Settings(state_dir=state))) as store:
+            store.add_rows([row(model_used="usual", upstream=f"default@{two.url}")])
+            store.add_rows([row(model_used="big.gguf", upstream="spare")])
+        settings = {
+            "upstream": [one.url, two.url],
+            "upstreams": {"spare": {"url": spare.url}},
+            "models": {"big": {"upstream": "spare"}},
+            "aliases": {"large": "big"},
+        }
+        (config := tmp_path / "hstar.yaml").write_text(json.dumps(settings))
+        hstar("doctor", "--config", config, *flags)
+    assert [{body["model"] for body in each.bodies} for each in (one, two, spare)] == asked
 
 
 def test_no_server_on_the_usual_ports(monkeypatch):

@@ -5,6 +5,7 @@ import os
 import time
 from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import chain
 
 import click
 import httpx
@@ -70,8 +71,9 @@ class Checkup:
         store = self._read_store()
         findings = []
         async with new_http_client(PROBE_PATIENCE_SECONDS) as http:
-            for server in [server_name_for(self.settings, model)] if model else server_names(self.settings):
-                findings += await self._check_server(http, server, model or self._usual_model(server))
+            for server in server_names(self.settings):
+                if not model or self._serves(server, model):
+                    findings += await self._check_server(http, server, model or self._usual_model(server))
         traffic = diagnosis.of_traffic(self.rows, self.windows) if store.level is Level.OK else []
         return [*findings, store, *traffic]
 
@@ -92,9 +94,18 @@ class Checkup:
         return Finding(Level.OK, "store", f"State is kept in {'Redis' if shared else folder}.")
 
     def _usual_model(self, server: str) -> str | None:
-        used = (row.model_used for row in reversed(self.rows) if row.outcome == "ok")
-        models = filter(None, [self.settings.default_model, *used, *self.settings.models])
-        return next((model for model in models if server_name_for(self.settings, model) == server), None)
+        default, upstream = self.settings.default_model, _upstream_of(server)
+        if default and self._serves(server, default):
+            return default
+        # The ledger has the server's own name for a model, which the settings may not know.
+        answered = (row for row in reversed(self.rows) if row.outcome == "ok")
+        used = (row.model_used for row in answered if _upstream_of(row.upstream) == upstream)
+        configured = (model for model in self.settings.models if self._serves(server, model))
+        return next(filter(None, chain(used, configured)), None)
+
+    def _serves(self, server: str, model: str) -> bool:
+        first = server_name_for(self.settings, self.settings.model_for(model))
+        return _upstream_of(server) == _upstream_of(first)
 
     async def _check_server(self, http: httpx.AsyncClient, server: str, model: str | None) -> list[Finding]:
         try:
@@ -116,6 +127,11 @@ class Checkup:
         if test:
             findings.append(diagnosis.of_timings(target.info.kind, test.warm))
         return [*findings, diagnosis.of_profile(profile)]
+
+
+def _upstream_of(server: str) -> str:
+    """A server of a pool is named UPSTREAM@URL."""
+    return server.partition("@")[0]
 
 
 def _print(findings: list[Finding]) -> None:
