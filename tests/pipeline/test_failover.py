@@ -100,3 +100,11 @@ def test_an_overflow_that_no_compaction_can_help_goes_to_the_stronger_model(tmp_
     ) as (hstar, model):
         assert hstar.chat().status_code == 200
     assert models_asked(model) == ["m", "big"]
+
+
+def test_a_retried_models_name_stays_text_in_the_log(tmp_path, caplog):
+    caplog.set_level("INFO", "hstar")
+    with mocked_proxy(tmp_path, refusal(503), completion(), retry_backoff=0) as (hstar, _):
+        hstar.chat(model="m\n\x1b[2J" + "x" * 10_000)
+    [line] = [message for message in caplog.messages if "retry(" in message]
+    assert line.isprintable() and len(line) < 1000

@@ -92,14 +92,16 @@ def test_a_reset_of_a_kept_alive_socket_is_retried_once(tmp_path):
 @pytest.mark.parametrize("stream", [True, False])
 @pytest.mark.parametrize("step", [stalls, lambda wire: wire.await_close()], ids=["decoding", "prefilling"])
 def test_a_hangup_closes_the_upstream_request(tmp_path, step, stream):
-    with scripted(step) as backend, proxy(backend.url, tmp_path) as hstar:
+    with scripted(step) as backend, proxy(backend.url, tmp_path, price_per_hour=3600) as hstar:
         with raw_request(hstar, stream) as client:
             eventually(lambda: backend.requests)
             if stream and step is stalls:
                 assert client.recv(1), "the first chunk is relayed before the reply is whole"
         assert backend.closed.wait(10)
         assert hstar.chat().status_code == 200
-    assert [row.outcome for row in stored_rows(tmp_path)] == ["hangup", "ok"]
+    given_up, answered = stored_rows(tmp_path)
+    assert (given_up.outcome, answered.outcome) == ("hangup", "ok")
+    assert given_up.cost == pytest.approx(given_up.total_seconds)
 
 
 @pytest.mark.parametrize("interval", [0.02, 0])

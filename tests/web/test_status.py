@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hstar.telemetry.account import Account
 from hstar.web.status.charts import MAX_INTERVALS, Axis, cost_chart, sawtooth, size_chart, speed_chart
 from hstar.web.status.page import PAGE_RUNS, Surroundings, render_status
 from tests.support.ledger import row
@@ -53,6 +54,11 @@ def test_trims_are_compactions():
     text = told([row(run="a", action="trim")] * 41)
     assert "Compactions 41 41 by a limit on messages" in text
     assert text.count("Compactions 41") == 2
+
+
+def test_a_compaction_after_a_refusal_says_why():
+    [compaction] = Account([row(action="compact", compaction_reason="refusal")]).compactions
+    assert "refused" in compaction.why
 
 
 def test_a_shadowed_run_shows_what_it_would_have_saved():

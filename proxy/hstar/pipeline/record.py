@@ -16,6 +16,7 @@ from hstar.store.ledger import Ledger
 from hstar.store.rows import LedgerRow
 from hstar.store.runs import Runs
 from hstar.telemetry.cost import price_turn
+from hstar.telemetry.display import printable
 from hstar.telemetry.events import Event
 from hstar.telemetry.faults import contained
 from hstar.telemetry.metrics import Metrics
@@ -23,6 +24,9 @@ from hstar.upstream.dispatch import UpstreamResponse
 from hstar.upstream.routing import Route
 
 log = logging.getLogger("hstar.turns")
+
+EVENT_CHARS = 300
+"""An event may hold the name of a model, which the client chose."""
 
 
 @dataclass(slots=True)
@@ -105,6 +109,9 @@ def _row_of(journal: Journal, status: int | None) -> LedgerRow:
         row.rebuild_seconds, row.estimated_seconds_saved = balance.rebuild_seconds, balance.seconds_saved
     if response := journal.response:
         _add_response(row, response, repaired.usage if repaired else response.reply.usage, journal.arrived)
+    if route:
+        per_hour = route.server.link.upstream.price_per_hour
+        row.cost, row.cache_saving = price_turn(row, route.config.price, per_hour)
     return row
 
 
@@ -135,7 +142,7 @@ def _add_compaction(row: LedgerRow, rewrite: Rewrite, events: list[Event]) -> No
 
 
 def _add_response(row: LedgerRow, response: UpstreamResponse, usage: Usage, arrived: float) -> None:
-    route, span, first_output = response.route, response.span, response.first_output
+    span, first_output = response.span, response.first_output
     row.input_tokens, row.output_tokens = usage.prompt_tokens, usage.output_tokens
     row.cache_read_tokens, row.cache_write_tokens = usage.cached_tokens, usage.cache_write_tokens
     row.prefill_seconds, row.decode_seconds = usage.prefill_seconds, usage.decode_seconds
@@ -147,8 +154,6 @@ def _add_response(row: LedgerRow, response: UpstreamResponse, usage: Usage, arri
             row.decode_seconds = row.decode_seconds or span.ended - first_output
     elif usage.decode_seconds:
         row.first_token_seconds = max(0.0, span.ended - arrived - usage.decode_seconds)
-    per_hour = route.server.link.upstream.price_per_hour
-    row.cost, row.cache_saving = price_turn(row, route.config.price, per_hour)
 
 
 def _log(journal: Journal, row: LedgerRow) -> None:
@@ -171,5 +176,5 @@ def _log(journal: Journal, row: LedgerRow) -> None:
         "error": journal.error.code if journal.error else None,
     }
     told = [f"{name}={value}" for name, value in facts.items() if value is not None]
-    told += [f"{event.kind}({event.spelled(', ')})" for event in journal.events]
+    told += [f"{event.kind}({printable(event.spelled(', ')[:EVENT_CHARS])})" for event in journal.events]
     log.log(level, "%s %s %s", row.status or "-", row.outcome, " ".join(told))

@@ -9,7 +9,7 @@ from math import inf
 from hstar.runs.contents import Kind
 from hstar.runs.steering import Steering
 from hstar.store.rows import LedgerRow
-from hstar.telemetry.display import brief, count, duration, plural
+from hstar.telemetry.display import brief, count, duration, moment, plural
 from hstar.telemetry.usage import Totals, total
 
 ALL_BUT_ROUNDING = 0.99
@@ -26,6 +26,7 @@ _REASONS = {
     "prewarm": "The next turn was likely to pass the threshold{at}, so it was done in a pause.",
     "limits": "A limit on the number or age of messages was reached.",
     "overflow": "The server refused the prompt as too long.",
+    "refusal": "The server refused turns without their reasoning, so that was put back.",
 }
 _SHORTENED = ("compact", "trim", "reuse")
 _REASON_OF_ACTION = {"compact": "threshold", "trim": "limits"}
@@ -174,7 +175,9 @@ def self_compacting(rows: Iterable[LedgerRow]) -> list[str]:
 def wishes(steering: Steering) -> list[str]:
     told = []
     if steering.stopped:
-        restored = "The full history was restored. " if steering.restored else ""
+        restored = (
+            f"The full history was restored on {moment(steering.restored)}. " if steering.restored else ""
+        )
         told.append(f"{restored}This run is compacted only if it outgrows the window.")
     if steering.kept:
         told.append(f"Kept at your request: {plural(len(steering.kept), 'message')}.")
