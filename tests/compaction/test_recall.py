@@ -1,3 +1,5 @@
+from itertools import chain
+
 import pytest
 
 from hstar.compaction.planner import compact
@@ -99,3 +101,67 @@ def test_a_result_is_found_by_its_call_and_its_look_alikes_stay_away():
     earlier = run(*steps, *(each for n in range(300) for each in read(f"other{n}")))
     _, after = recalled(earlier, [assistant("Done."), user("What is the value of retries in maps.py?")])
     assert after[-1][1].text.count("retries = ") == after[-1][1].text.count("retries = 1") == 1
+
+
+def said(request, reply="Noted."):
+    return [assistant("Done."), user(request), assistant(reply), user("Carry on.")]
+
+
+def attached(question, *early, **others):
+    earlier = run(*read("first"), *early, *(each for n in range(40) for each in read(f"other{n}")))
+    before, after = recalled(earlier, [assistant("Done."), user(question)], **others)
+    assert after[: len(before)] == before
+    return after[-1][1].text.removeprefix(question)
+
+
+def test_a_rule_among_many_like_it_is_repeated_alone():
+    rules = [f"Always deploy {name} with --{name[::-1]}." for name in ("inbox", "menu", "feed", "cart")]
+    text = attached("Which option do we always deploy menu with?", *chain.from_iterable(map(said, rules)))
+    assert [rule for rule in rules if rule in text] == [rules[1]]
+
+
+def test_a_question_comes_with_its_answer_though_the_record_quotes_each():
+    exchange = said("Any idea for a name for the travel project?", "I would call it Jasper.")
+    text = attached("What name did you suggest for the travel project?", *exchange)
+    assert "travel project?\n\n[#5 you said]\nI would call it Jasper." in text
+
+
+def test_a_cancelled_order_comes_with_its_cancellation_and_no_other():
+    order = said("When I say so, back up the payroll table to the host heron.", "I will wait.")
+    cancelled = [
+        *said("Cancel the payroll job. Use birch instead."),
+        *said("Cancel the menu job. Use fern instead."),
+    ]
+    text = attached("Which host should the payroll table be backed up to?", *order, *cancelled)
+    assert text.index("heron") < text.index("birch")
+    assert "fern" not in text and "I will wait" not in text
+
+
+@pytest.mark.parametrize(
+    ("reaction", "is_attached"),
+    [
+        ("No, it is 8081.", True),
+        ("Actually we moved it to 8081.", True),
+        ("Scratch that: 8081.", True),
+        ("不对，是 8081。", True),
+        ("No tests may use 8081.", False),
+        ("Now start something on 8081.", False),
+    ],
+)
+def test_a_claim_comes_with_a_retraction_that_does_not_name_its_subject(reaction, is_attached):
+    claim = [assistant("The gateway listens on port 7300."), user(reaction), *said("Now the menu.")]
+    text = attached("Which port does the gateway listen on?", *claim)
+    assert "7300" in text and ("8081" in text) is is_attached
+
+
+def test_a_passage_is_left_out_if_its_retraction_does_not_fit():
+    claim = [assistant("The gateway listens on port 7300."), user(f"No, {'it moved again, ' * 25}to 8081.")]
+    early, question = [*claim, *said("Now the menu.")], "Which port does the gateway listen on?"
+    assert "7300" in attached(question, *early, recall=300)
+    assert not attached(question, *early, recall=100)
+
+
+def test_what_is_still_in_its_place_is_not_repeated():
+    earlier = [*run(), assistant("The gateway listens on port 7300."), user("Thanks.")]
+    question = "Which port does the gateway listen on?"
+    assert recalled(earlier, [assistant("Done."), user(question)])[1][-1][1].text == question

@@ -4,19 +4,20 @@ The client resends everything, so the text is at hand. An attachment is an edit 
 is part of the plan, and stays for as long as the plan does, so the prefix cache holds.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
+from hstar.compaction.passages import HITS_TRIED, quote_passages
 from hstar.compaction.phrases import Phrase
-from hstar.compaction.plan import Edit, Mark, Piece, Pieces, Plan, Span, short_hashes
-from hstar.compaction.quoting import LABELS, defused, result_label, size_of
-from hstar.compaction.render import forwarded_size, render, spell
-from hstar.compaction.search import Hit, opening_passage, search
+from hstar.compaction.plan import Edit, Mark, Pieces, Plan, Span, short_hashes
+from hstar.compaction.quoting import size_of
+from hstar.compaction.render import forwarded_size
+from hstar.compaction.search import search
 from hstar.compaction.sizes import Sizes
 from hstar.messages.items import TEXT, Item, Role
 from hstar.messages.pointers import asks_for_fact, is_question, pointed_results, refers_back, says_unchanged
-from hstar.messages.speakers import Speaker, is_output, utterances
-from hstar.messages.steps import causes, head_length
+from hstar.messages.speakers import is_output, typed_text
+from hstar.messages.steps import head_length
 
 QUERY_CHARS = 2000
 """Of a longer message only the end is read, where the question usually is."""
@@ -28,11 +29,6 @@ CHAT_COVERAGE = 0.25
 """The same for any question in a chat, and for a short question of fact anywhere."""
 AGENT_COVERAGE = 0.6
 """An agent can fetch most things again, and attaching passages to every question slowed it down."""
-RUNNER_UP_SHARE = 0.4
-"""Of the best score, what another passage needs in order to be attached too."""
-HITS_TRIED = 30
-
-_FRAME = (Mark(Phrase.RECALLED), Mark(Phrase.RECALLED_END))
 
 
 def may_point_back(items: Sequence[Item], start: int) -> bool:
@@ -69,7 +65,7 @@ def recall(items: Sequence[Item], plan: Plan, start: int, sizes: Sizes) -> Plan 
             repeated.add(meant)
             edits.append(_attached(items, index, _result_again(items, meant, spare)))
             spare -= size_of(items, edits[-1].pieces[1:])
-    asked = (index for index in reversed(range(max(start, head), len(items))) if _typed(items, index))
+    asked = (index for index in reversed(range(max(start, head), len(items))) if typed_text(items, index))
     if (request := next(asked, None)) is not None and _is_open(items, plan, request):
         passages = _passages(items, plan, request, min(sizes.recall, spare))
         edits += [_attached(items, request, passages)] if passages else []
@@ -93,46 +89,17 @@ def _result_again(items: Sequence[Item], index: int, room: int) -> Pieces:
     return pieces if size_of(items, pieces) <= room else (Mark(Phrase.RESULT_GONE),)
 
 
-def _typed(items: Sequence[Item], index: int) -> str:
-    if items[index].role is not Role.USER:
-        return ""
-    text = items[index].text
-    return "\n".join(
-        text[start:end] for speaker, start, end in utterances(items, index) if speaker is Speaker.HUMAN
-    )
-
-
 def _query(items: Sequence[Item], index: int) -> str:
-    typed = _typed(items, index)[-QUERY_CHARS:]
+    typed = typed_text(items, index)[-QUERY_CHARS:]
     return typed if refers_back(typed) or is_question(typed) else ""
 
 
 def _passages(items: Sequence[Item], plan: Plan, index: int, room: int) -> Pieces:
     query = _query(items, index)
-    hits = search(items, range(head_length(items), index), query)[:HITS_TRIED] if query and room > 0 else []
-    if not hits or max(hit.coverage for hit in hits) < _least_coverage(items, index, query):
+    hits = search(items, range(head_length(items), index), query) if query and room > 0 else []
+    if not hits or max(hit.coverage for hit in hits[:HITS_TRIED]) < _least_coverage(items, index, query):
         return ()
-    fetched_by = causes(items)
-    room -= size_of(items, _FRAME)
-    chosen: dict[Span, Pieces] = {}
-    for span in _missing(items, plan, hits):
-        pieces: list[Piece] = list(defused(items, span))
-        if is_output(items, span.item):
-            pieces = [*result_label(items, span.item, fetched_by.get(span.item)), *pieces]
-        else:
-            pieces.insert(0, Mark(_author(items, span), span.item))
-        if (size := size_of(items, pieces)) <= room:
-            room -= size
-            chosen[span] = tuple(pieces)
-    said = [piece for span in sorted(chosen) for piece in chosen[span]]
-    return (_FRAME[0], *said, _FRAME[1]) if said else ()
-
-
-def _author(items: Sequence[Item], span: Span) -> Phrase:
-    speakers = {
-        who for who, start, end in utterances(items, span.item) if start < span.end and span.start < end
-    }
-    return LABELS.get(speakers.pop(), Phrase.BY_UNKNOWN) if len(speakers) == 1 else Phrase.BY_UNKNOWN
+    return quote_passages(items, plan, index, hits, room)
 
 
 def _least_coverage(items: Sequence[Item], index: int, query: str) -> float:
@@ -140,19 +107,3 @@ def _least_coverage(items: Sequence[Item], index: int, query: str) -> float:
         return REFERENCE_COVERAGE
     is_agent = any(is_output(items, earlier) for earlier in range(max(0, index - AGENT_ITEMS), index))
     return AGENT_COVERAGE if is_agent and not asks_for_fact(query) else CHAT_COVERAGE
-
-
-def _missing(items: Sequence[Item], plan: Plan, hits: list[Hit]) -> Iterator[Span]:
-    """The best passages that the prompt lacks. A question that matches brings the start of its answer."""
-    shown = "\n".join(item.text for _, item in render(plan, items))
-    for hit in hits:
-        span = hit.span
-        if hit.score < RUNNER_UP_SHARE * hits[0].score or hit.is_look_alike_of(hits[0]):
-            continue
-        spans = [span]
-        if span == hits[0].span and is_question(spell([span], items)) and _typed(items, span.item):
-            spans += opening_passage(items, span.item + 1)
-        for each in spans:
-            if not plan.keeps_whole(each.item) and (words := spell([each], items)) not in shown:
-                shown += f"\n{words}"
-                yield each

@@ -29,10 +29,21 @@ _BACK_REFERENCE = re.compile(
 )
 _QUESTION = re.compile(
     r"[?？吗呢哪谁几]|什么|多少"
-    r"|(?:^|[.!,] )(?:please )?(?:what|which|who|when|where|why|how|tell me|list|name|repeat|give me)\b",
+    r"|(?:^|[.!,] )(?:please )?(?:what|which|who|where|why|how|tell me|list|name|repeat|give me"
+    r"|when(?= (?:is|are|was|were|do|does|did|will|would|should|can|ha[sd]|have)\b))\b",
     re.I | re.M,
 )
 _FACT_QUESTION = re.compile(r"\s*+(?:what|which|who|when|where|how m(?:any|uch))\b[^\n?]{1,120}\?", re.I)
+_RETRACTION = re.compile(
+    r"\W*+(?:(?:no|nope|wait|sorry|oops|correction)\s*+[,.:!—–-]|actually\b|never ?mind|on second thought"
+    r"|(?:scrap|scratch|cancel|forget|ignore|undo) (?:that|this|it)\b|that(?:['’]s| is) (?:wrong|not right)"
+    r"|不对|算了|等等)",
+    re.I,
+)
+_CHANGE = re.compile(
+    r"\b(?:actually|instead|cancel(?:led)?|no longer|any ?more|changed my mind|after all)\b|改成|改用|取消",
+    re.I,
+)
 
 
 def says_unchanged(item: Item) -> bool:
@@ -50,6 +61,15 @@ def is_question(text: str) -> bool:
 
 def asks_for_fact(text: str) -> bool:
     return _FACT_QUESTION.match(text) is not None
+
+
+def takes_back(text: str) -> bool:
+    """Does this open by withdrawing or correcting what was just said?"""
+    return _RETRACTION.match(text) is not None
+
+
+def changes_course(text: str) -> bool:
+    return _CHANGE.search(text) is not None
 
 
 def pointed_results(items: Sequence[Item], start: int) -> dict[int, int]:

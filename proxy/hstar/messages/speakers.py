@@ -124,6 +124,16 @@ def is_request(items: Sequence[Item], index: int) -> bool:
     return items[index].role is Role.USER and human_spoke(items, index)
 
 
+def typed_text(items: Sequence[Item], index: int) -> str:
+    """What a human typed in this message, without the client's notes."""
+    if items[index].role is not Role.USER:
+        return ""
+    text = items[index].text
+    return "\n".join(
+        text[start:end] for speaker, start, end in utterances(items, index) if speaker is Speaker.HUMAN
+    )
+
+
 def asks_human(action: Action) -> bool:
     return _ASKING_TOOL.search(action.name) is not None
 
