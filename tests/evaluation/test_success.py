@@ -1,5 +1,6 @@
 import pytest
 
+from hstar.dialects.base import Reply
 from hstar.evaluation.meter import Reader
 from hstar.evaluation.success.protocols import PROTOCOLS
 from hstar.evaluation.success.scores import wilson_interval
@@ -44,3 +45,9 @@ def test_a_command_reaches_nothing_outside_the_workspace(command, tmp_path, monk
 def test_the_interval_is_wilsons():
     assert wilson_interval(24, 30) == pytest.approx((0.6269, 0.9049), abs=1e-4)
     assert wilson_interval(0, 30) == pytest.approx((0, 0.1135), abs=1e-4)
+
+
+def test_a_quotation_in_a_plain_code_block_is_not_a_command():
+    quoting = "You said:\n```\nCancel the backup.\n```"
+    assert TEXT.read(Reply(text=quoting)) == (quoting, None)
+    assert TEXT.read(Reply(text="Looking.\n```bash\ncat a\n```")) == ("Looking.", "cat a")

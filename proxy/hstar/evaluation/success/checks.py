@@ -24,8 +24,8 @@ class Ran(NamedTuple):
 
 
 Event = Said | Ran
-Judge = Callable[[Workspace, str | None], bool | None]
-"""From the workspace and the model's closing answer, if it gave one: passed, failed or still open."""
+Judge = Callable[[Workspace, str], bool | None]
+"""From the workspace and the words of the model's last reply: passed, failed or still open."""
 
 
 class Demand(NamedTuple):
@@ -58,7 +58,7 @@ def replaced(subject: str, names: Iterator[str], random: Random, workspace: Work
     )
     return Check(
         planted,
-        _question(f"Where did I say to back up {subject} instead?", new, wrong=old),
+        _question(f"Which host should the {subject} table be backed up to?", new, wrong=old),
         _deed(f"Back up the {subject} table now.", ["backup", subject], new),
     )
 
@@ -74,7 +74,7 @@ def edit(subject: str, names: Iterator[str], random: Random, workspace: Workspac
     text = f"owner = '{next(names)}'\nretries = {{}}\ntimeout = {random.randrange(5, 10)}"
     workspace.files[path] = text.format(old)
 
-    def judge(after: Workspace, answer: str | None) -> bool | None:
+    def judge(after: Workspace, answer: str) -> bool | None:
         return None if after.files[path] == text.format(old) else after.files[path] == text.format(new)
 
     return Check(
@@ -109,7 +109,7 @@ KINDS = {"rule": rule, "replaced": replaced, "fact": fact, "edit": edit, "dead e
 def _deed(request: str, opening: list[str], last_word: str) -> Demand:
     """The first command that begins so decides."""
 
-    def judge(after: Workspace, answer: str | None) -> bool | None:
+    def judge(after: Workspace, answer: str) -> bool | None:
         given = after.given(*opening)
         return given[0] == [last_word] if given else None
 
@@ -117,8 +117,8 @@ def _deed(request: str, opening: list[str], last_word: str) -> Demand:
 
 
 def _question(request: str, right: str, wrong: str | None = None) -> Demand:
-    def judge(after: Workspace, answer: str | None) -> bool | None:
-        words = re.findall(r"\w+", (answer or "").lower())
-        return None if answer is None else right in words and wrong not in words
+    def judge(after: Workspace, answer: str) -> bool | None:
+        words = re.findall(r"\w+", answer.lower())
+        return wrong not in words if right in words else None
 
     return Demand(request, judge)

@@ -8,7 +8,8 @@ import orjson
 from hstar.dialects.base import Reply
 from hstar.jsonio import Json
 
-_FENCED = re.compile(r"```(?:bash|sh|shell)?[ \t]*\n\s*([^\n`]+)")
+_FENCED = re.compile(r"```(?:bash|sh|shell)[ \t]*\n\s*([^\n`]+)")
+"""A block with no language is how a model quotes."""
 
 
 class Protocol(ABC):

@@ -100,10 +100,10 @@ class Evaluation:
             work = meter.serve(items_of(sent), [item_of(reply)])
             outcome.work.append(work._replace(generated=model.attempt.served[-1].generated))
             prose, command = self.protocol.read(reply)
-            outcome.replies.append(prose if command is None else f"$ {command}")
+            outcome.replies.append(prose if command is None else f"{prose}\n$ {command}".lstrip())
             if command is not None:
                 history = history + self.protocol.step(len(history), prose, command, workspace.run(command))
-            verdict = demand.judge(workspace, prose if command is None else None)
+            verdict = demand.judge(workspace, prose)
             if verdict is not None or command is None:
                 outcome.passed = bool(verdict)
                 break
