@@ -5,7 +5,9 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from click.testing import CliRunner
 
+from hstar.cli import main
 from hstar.evaluation.meter import Reader
 from hstar.evaluation.recordings.load import Loader
 from tests.support.commands import hstar
@@ -138,6 +140,12 @@ def test_each_form_gives_the_same_conversation_and_a_broken_line_is_counted(form
 
 
 @pytest.mark.parametrize("form", ["claude", "codex", "pi"])
+def test_a_transcript_may_be_saved_as_one_list(form):
+    (recording,) = Loader().parse(form, json.dumps(FILES[form], indent=2).encode())
+    assert essentials(recording) == EXPECTED
+
+
+@pytest.mark.parametrize("form", ["claude", "codex", "pi"])
 def test_a_record_of_the_wrong_shape_is_counted_too(form):
     wrong = said("user", 7)
     record = {
@@ -190,3 +198,10 @@ def test_explain_sums_up_a_folder_and_says_what_it_skipped(tmp_path):
     assert next(line for line in result.stdout.splitlines() if "All" in line).split()[:2] == ["All", "10"]
     assert result.stderr == "Skipped broken lines: 1. Skipped files with no conversation: 1.\n"
     assert "secret" not in result.output
+
+
+def test_explain_escapes_what_the_terminal_cannot_show(tmp_path):
+    (path := tmp_path / "日記.jsonl").write_bytes(as_lines(FILES["pi"]))
+    result = CliRunner(charset="latin-1").invoke(main, ["explain", str(path), "--state-dir", str(tmp_path)])
+    assert result.exit_code == 0
+    assert r"\u65e5\u8a18.jsonl" in "".join(result.stdout.split())

@@ -1,6 +1,8 @@
 """The `hstar` command. Each subcommand is the `command` of the module that bears its name."""
 
+import sys
 from importlib import import_module
+from io import TextIOWrapper
 from pkgutil import iter_modules
 
 import click
@@ -23,3 +25,5 @@ class LazyGroup(click.Group):
 @click.version_option(package_name="hstar")
 def main() -> None:
     """A proxy for local LLM servers that learns when compacting an agent's history pays."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a prompt's characters

@@ -42,7 +42,7 @@ class Loader:
     def parse(self, name: str, data: bytes) -> list[Recording]:
         """Raises RecordingError."""
         records, broken = read_records(name, data)
-        values = objects([value for _, value in records])
+        values = objects(_entries(records))
         if client := next((client for client in CLIENTS if any(map(client.wrote, values))), None):
             gathered, unread = client.read(values)
             recordings, broken = [gathered.as_recording(name)], broken + unread
@@ -82,6 +82,12 @@ def _read(path: Path) -> bytes:
     if len(data) > MAX_FILE_BYTES:
         raise RecordingError(f"{path}: larger than {MAX_FILE_BYTES >> 20} MiB")
     return data
+
+
+def _entries(records: Records) -> list[Any]:
+    """A transcript's lines, which may have been gathered into one list."""
+    values = [value for _, value in records]
+    return values[0] if len(values) == 1 and isinstance(values[0], list) else values
 
 
 def _requests(name: str, records: Records) -> list[tuple[str, Any]]:
