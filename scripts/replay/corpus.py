@@ -10,7 +10,7 @@ from typing import Literal
 
 import click
 import yaml
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from hstar.evaluation.meter import Reader
 from hstar.evaluation.recordings.load import Loader
@@ -39,12 +39,21 @@ class Source(BaseModel):
 
 def recordings(manifest: Path, clones: str, use: str) -> Iterator[Recording]:
     """Each is named for its repository and path."""
-    sources = TypeAdapter(list[Source]).validate_python(yaml.safe_load(manifest.read_bytes()))
-    for source in (source for source in sources if source.use == use):
+    for source in _sources(manifest, use):
         clone = _clone_of(source, clones)
         for path in source.paths:
             data = _git(clone, "cat-file", "blob", f"{source.commit}:{path}")
             yield from map(_cut, Loader().parse(f"{source.repository}:{path}", data))
+
+
+def _sources(manifest: Path, use: str) -> list[Source]:
+    try:
+        sources = TypeAdapter(list[Source]).validate_python(yaml.safe_load(manifest.read_bytes()))
+    except (yaml.YAMLError, ValidationError) as error:
+        raise click.ClickException(f"{manifest}: {error}") from None
+    if not (wanted := [source for source in sources if source.use == use]):
+        raise click.ClickException(f"{manifest}: no repository has `use: {use}`")
+    return wanted
 
 
 def _clone_of(source: Source, clones: str) -> Path:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import click
 import numpy as np
 import pytest
 import yaml
@@ -53,6 +54,17 @@ def test_the_figures_come_from_a_commit_that_is_fetched(run):
     assert lost == ["100.0%", "0", "0.0%", "0.0% |"] and instructions == "100.0%"
     assert int(compacted.split()[0]) <= int(whole.split()[0])
     assert int(rows[-1][3]) > 0
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("- [", "line 1"), ("- repository: some/runs", "commit"), ("[]", "no repository has `use: test`")],
+)
+def test_a_bad_manifest_is_refused_with_its_cause(tmp_path, text, cause):
+    (manifest := tmp_path / "manifest.yaml").write_text(text)
+    recordings = runpy.run_path(ROOT / "scripts/replay/corpus.py")["recordings"]
+    with pytest.raises(click.ClickException, match=cause):
+        next(recordings(manifest, str(tmp_path), "test"))
 
 
 @pytest.fixture
