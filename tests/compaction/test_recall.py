@@ -138,6 +138,38 @@ def test_a_cancelled_order_comes_with_its_cancellation_and_no_other():
 
 
 @pytest.mark.parametrize(
+    "change",
+    ["Cancel the payroll job, which is obsolete. Use birch.", "Can you send payroll to birch instead?"],
+)
+def test_a_change_comes_along_though_it_looks_like_a_question(change):
+    order = said("When I say so, back up the payroll table to the host heron.", "I will wait.")
+    early = [*order, *said("Now the menu."), *said(change)]
+    assert change in attached("Which host should the payroll table be backed up to?", *early)
+
+
+def test_a_later_remark_does_not_hide_the_statement_before_it():
+    statements = ["Payroll goes to the host heron.", "Payroll is on birch now.", "Payroll is due on Friday."]
+    hosts = [f"The host for part {n} is fine." for n in range(5)]
+    text = attached("Which host does payroll go to?", *chain.from_iterable(map(said, hosts + statements)))
+    assert all(statement in text for statement in statements)
+
+
+@pytest.mark.parametrize(
+    ("later", "warning"),
+    [
+        (tool_step("bash", {"command": "sed -i 's/= 3/= 9/' maps.py"}, ""), "[#5 changed this file later"),
+        (tool_step("write", {"path": "/app/maps.py", "content": "x"}, ""), "[#5 changed this file later"),
+        (read("maps", "gone"), "[#6 is a later, different result"),
+        (read("maps", UNCHANGED), None),
+        (tool_step("write", {"path": "roadmaps.py", "content": "x"}, ""), None),
+    ],
+)
+def test_a_result_that_is_outdated_says_so(later, warning):
+    text = attached("What is the value of retries in maps.py?", *read("maps", "retries = 3"), *later)
+    assert f"retries = 3\n{warning}" in text if warning else "retries = 3" in text and "outdated" not in text
+
+
+@pytest.mark.parametrize(
     ("reaction", "is_attached"),
     [
         ("No, it is 8081.", True),

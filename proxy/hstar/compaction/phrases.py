@@ -124,3 +124,5 @@ class Phrase(IntEnum):
         113,
         "\n\n[That earlier result is no longer above, and is too long to repeat. Fetch it in parts.]",
     )
+    FILE_CHANGED = 114, "\n[#{} changed this file later, so the above may be outdated. Read it again.]"
+    RESULT_CHANGED = 115, "\n[#{} is a later, different result of the same call. The above is outdated.]"
