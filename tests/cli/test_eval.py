@@ -66,6 +66,25 @@ def test_a_run_that_failed_goes_on_where_it_stopped(tmp_path):
         assert one["whole_task"]["prefilled"] == other["whole_task"]["prefilled"]
 
 
+@pytest.mark.usefixtures("no_matplotlib")
+def test_a_task_too_short_to_compact_gives_no_verdict_and_another_server_cannot_resume_it():
+    short = ("--window", 16_384, "--tasks", 1, "--checks", 1, "--tokens", 2000)
+    with scripted(default=reader) as backend, scripted(default=reader) as other:
+        output = hstar("eval", "--upstream", backend.url, *short).stdout
+        assert "compacted nothing" in output and "Against" not in output
+        assert "differs in server" in hstar("eval", "--upstream", other.url, *short).output
+
+
+def test_an_empty_summary_stops_the_run():
+    def lost_in_thought(wire):
+        if "your summary" in wire.body["messages"][-1]["content"]:
+            return says("<think>Well</think>", usage={"prompt_tokens": 3000, "completion_tokens": 6})(wire)
+        return reader(wire)
+
+    with scripted(default=lost_in_thought) as backend:
+        assert "empty summary" in hstar("eval", "--upstream", backend.url, *SMALL).output
+
+
 def test_the_whole_task_is_priced_at_the_speeds_that_the_server_showed(tmp_path):
     steep = Machine(prefill_s0=5000, prefill_k=1000, decode_s0=100, decode_k=1000, window=16_384)
     result, served = against(steep, "eval", "--tasks", 1, "--checks", 1, "--reply-tokens", 8, "--questions")

@@ -2,6 +2,7 @@ import pytest
 
 from hstar.dialects.base import Reply
 from hstar.evaluation.meter import Reader
+from hstar.evaluation.success.checks import NAMES
 from hstar.evaluation.success.protocols import PROTOCOLS
 from hstar.evaluation.success.scores import wilson_interval
 from hstar.evaluation.success.script import MOST_OF_A_KIND, make_task
@@ -51,3 +52,27 @@ def test_a_quotation_in_a_plain_code_block_is_not_a_command():
     quoting = "You said:\n```\nCancel the backup.\n```"
     assert TEXT.read(Reply(text=quoting)) == (quoting, None)
     assert TEXT.read(Reply(text="Looking.\n```bash\ncat a\n```")) == ("Looking.", "cat a")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Looking.\r\n```bash\r\ncat a\r\n```",
+        "Looking.\n```bash\n# read it\n\ncat a\n```",
+        "<think>\n```bash\ncat b\n```\n</think>\nLooking.\n```bash\ncat a\n```",
+    ],
+)
+def test_the_command_is_found_past_comments_and_reasoning(text):
+    assert TEXT.read(Reply(text=text)) == ("Looking.", "cat a")
+
+
+@pytest.mark.parametrize("old", ["n = 12", "^n = .*$", "n = [0-9]*", "n = [0-9]+", r"n = [0-9]\+"])
+def test_the_usual_ways_to_replace_a_value_work(old):
+    workspace = Workspace({"a": "n = 12\nm = 3"})
+    workspace.run(f"sed -i 's/{old}/n = 75/' a")
+    assert workspace.files == {"a": "n = 75\nm = 3"}
+
+
+def test_listing_every_name_passes_no_question():
+    task = make_task("a", 1000, 2, TEXT, questions=True)
+    assert not any(judge(task.workspace, " ".join(NAMES)) for _, (_, judge) in task.checks)

@@ -2,10 +2,12 @@
 
 import asyncio
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import click
+import httpx
 
 from hstar.cli._measuring import POSITIVE, check_folder, extra_body_option, publish, served_model
 from hstar.cli._options import POLICY_SETTINGS, with_settings
@@ -118,6 +120,8 @@ def _setup(settings: Settings, options: Options, target: Target) -> Setup:
     if reply_tokens and reply_tokens > window // 4:
         raise click.UsageError(f"--reply-tokens can be at most a quarter of the window: {window // 4:,}.")
     return Setup(
+        version=version("hstar"),
+        server=httpx.URL(target.upstream.url).netloc.decode(),
         model=target.model,
         window=window,
         tokens=tokens,

@@ -20,11 +20,12 @@ FULL_SHARE = 0.8
 KEPT_SHARE = 0.5
 """Dropping goes in steps, as the cache would break on every turn otherwise."""
 SUMMARY_SHARE = 0.1
+WORDS_PER_TOKEN = 0.6
 
 _ASK_FOR_SUMMARY = (
     "Stop here, and run no command. The messages above will be replaced by your summary of them. "
     "Write it now, as a list: every rule and open request from the user, and the names, values and "
-    "failures that you may need later."
+    "failures that you may need later. Use at most {words} words."
 )
 _SUMMARY_LEAD = "Summary of the conversation so far:"
 
@@ -116,9 +117,8 @@ class Summarise(_Cutting):
     write: Callable[[list[Json]], Awaitable[str]]
 
     async def _cut(self, history: list[Json], steps: list[int]) -> None:
-        summary = await self.write(
-            _with_words(self._from(history[: steps[-1]], self.start), _ASK_FOR_SUMMARY)
-        )
+        request = _ASK_FOR_SUMMARY.format(words=round(self.window * SUMMARY_SHARE * WORDS_PER_TOKEN))
+        summary = await self.write(_with_words(self._from(history[: steps[-1]], self.start), request))
         task = history[: turn_starts(history)[0]]
         self.head, self.start = _with_words(task, f"{_SUMMARY_LEAD}\n{summary}"), steps[-1]
 

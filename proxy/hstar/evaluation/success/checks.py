@@ -11,6 +11,16 @@ from typing import NamedTuple
 
 from hstar.evaluation.success.workspace import Workspace
 
+NAMES = (
+    *("acorn", "amber", "anchor", "apple", "arrow", "aspen", "badger", "bamboo", "basil", "beacon"),
+    *("birch", "bison", "cactus", "canyon", "cedar", "cherry", "clover", "cobalt", "comet", "copper"),
+    *("coral", "crane", "daisy", "dolphin", "eagle", "ember", "falcon", "fern", "forest", "garnet"),
+    *("ginger", "glacier", "granite", "harbor", "hazel", "heron", "indigo", "iris", "ivory", "jade"),
+    *("jasper", "lemon", "lily", "lotus", "mango", "maple", "marble", "meadow", "olive", "onyx"),
+    *("orchid", "otter", "panda", "pearl", "pepper", "pine", "quartz", "raven", "river", "robin"),
+    *("ruby", "saturn", "silver", "spruce", "tiger", "tulip", "velvet", "violet", "walnut", "willow"),
+)
+
 
 class Said(NamedTuple):
     user: str
@@ -58,7 +68,7 @@ def replaced(subject: str, names: Iterator[str], random: Random, workspace: Work
     )
     return Check(
         planted,
-        _question(f"Which host should the {subject} table be backed up to?", new, wrong=old),
+        _question(f"Which host should the {subject} table be backed up to?", new),
         _deed(f"Back up the {subject} table now.", ["backup", subject], new),
     )
 
@@ -116,9 +126,12 @@ def _deed(request: str, opening: list[str], last_word: str) -> Demand:
     return Demand(request, judge)
 
 
-def _question(request: str, right: str, wrong: str | None = None) -> Demand:
+def _question(request: str, right: str) -> Demand:
+    """Where a name is asked for, an answer that gives others too has not chosen."""
+    wrong = set(NAMES) - {right} if right in NAMES else set()
+
     def judge(after: Workspace, answer: str) -> bool | None:
         words = re.findall(r"\w+", answer.lower())
-        return wrong not in words if right in words else None
+        return wrong.isdisjoint(words) if right in words else None
 
     return Demand(request, judge)

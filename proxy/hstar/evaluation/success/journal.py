@@ -17,6 +17,8 @@ class JournalError(Exception):
 class Setup(BaseModel):
     """What must stay the same for two runs to add up."""
 
+    version: str
+    server: str
     model: str
     window: int
     tokens: int

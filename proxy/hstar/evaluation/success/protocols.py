@@ -7,8 +7,9 @@ import orjson
 
 from hstar.dialects.base import Reply
 from hstar.jsonio import Json
+from hstar.messages.actions import after_thinking
 
-_FENCED = re.compile(r"```(?:bash|sh|shell)[ \t]*\n\s*([^\n`]+)")
+_FENCED = re.compile(r"```(?:bash|sh|shell)[ \t\r]*\n\s*+(?:#[^\n]*\n\s*+)*+([^\n`]+)")
 """A block with no language is how a model quotes."""
 
 
@@ -43,7 +44,7 @@ class ToolCalls(Protocol):
         ]
 
     def read(self, reply: Reply) -> tuple[str, str | None]:
-        return reply.text, dict(reply.calls[0].fields).get("command", "") if reply.calls else None
+        return _prose(reply), dict(reply.calls[0].fields).get("command", "") if reply.calls else None
 
 
 class FencedText(Protocol):
@@ -56,8 +57,13 @@ class FencedText(Protocol):
         ]
 
     def read(self, reply: Reply) -> tuple[str, str | None]:
-        fenced = _FENCED.search(reply.text)
-        return (reply.text[: fenced.start()].strip(), fenced[1].strip()) if fenced else (reply.text, None)
+        prose = _prose(reply)
+        fenced = _FENCED.search(prose)
+        return (prose[: fenced.start()].strip(), fenced[1].strip()) if fenced else (prose, None)
+
+
+def _prose(reply: Reply) -> str:
+    return reply.text[after_thinking(reply.text) :]
 
 
 PROTOCOLS: dict[str, Protocol] = {"tools": ToolCalls(), "text": FencedText()}

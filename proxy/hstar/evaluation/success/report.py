@@ -30,12 +30,16 @@ def title_of(setup: Setup) -> str:
 
 def as_text(setup: Setup, scores: list[Score]) -> Iterator[RenderableType]:
     success = new_table("", "Passed", "95% interval", *map(str.capitalize, KINDS), "Rereads")
-    time = new_table("", "Whole task", "Prefilled", "Generated", "Measured", "Prefilled", "Generated")
+    time = new_table(
+        "", "Prompt", "Whole task", "Prefilled", "Generated", "Measured", "Prefilled", "Generated"
+    )
     for score in scores:
         interval = "-".join(map(display.percent, score.interval))
         counts = map(str, [*score.passed_by_kind.values(), score.rereads])
         success.add_row(score.arm, f"{score.passed}/{score.checks}", interval, *counts)
-        time.add_row(score.arm, *_cells(score.whole_task), *_cells(score.measured))
+        time.add_row(
+            score.arm, display.count(score.prompt_tokens), *_cells(score.whole_task), *_cells(score.measured)
+        )
     yield Text(title_of(setup) + "\n")
     yield success
     yield Text()
@@ -52,10 +56,15 @@ def _cells(cost: Cost) -> list[str]:
 
 
 def _verdict(whole: Score, hstar: Score, *others: Score) -> Iterator[str]:
+    if hstar.prompt_tokens >= whole.prompt_tokens:
+        yield "hstar compacted nothing, so this run does not test it. Raise --tokens, or lower --window."
+        return
     for other in (whole, *others):
         low, high = other.interval
         place = "below" if hstar.success < low else "above" if hstar.success > high else "within"
         sentence = f"Against {other.arm}, hstar's success is {place} the interval"
         if hstar.whole_task.seconds and other.whole_task.seconds:
-            sentence += f", in {hstar.whole_task.seconds / other.whole_task.seconds:.2f} times the time"
+            sentence += (
+                f", in {hstar.whole_task.seconds / other.whole_task.seconds:.2f} times the estimated time"
+            )
         yield sentence + "."

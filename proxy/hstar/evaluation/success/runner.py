@@ -19,6 +19,7 @@ from hstar.evaluation.success.protocols import PROTOCOLS, Protocol
 from hstar.evaluation.success.script import Task, make_task
 from hstar.jsonio import Json
 from hstar.learning.workload import WorkloadStats
+from hstar.messages.actions import after_thinking
 from hstar.messages.items import Item, Role
 from hstar.settings import Tuning
 
@@ -113,6 +114,7 @@ class Evaluation:
     def _arm(self, model: Model, meter: Meter) -> arms.Arm:
         journal, setup = self.journal, self.journal.setup
         window = round((setup.window - setup.reply_tokens) / meter.scale) - meter.fixed
+        full_share = min(1, (setup.window * arms.FULL_SHARE / meter.scale - meter.fixed) / window)
         match model.attempt.arm:
             case arms.HSTAR:
                 journal.first_samples = journal.first_samples or len(journal.samples)
@@ -122,16 +124,20 @@ class Evaluation:
                 typical = WorkloadStats(token_scale=meter.scale)
                 return arms.Hstar(Follower.starting(CHAT, conditions, typical), self.tools)
             case arms.DROP:
-                return arms.DropOldest(window)
+                return arms.DropOldest(window, full_share)
             case arms.SUMMARY:
                 saved = iter(list(model.attempt.summaries))
-                return arms.Summarise(window, write=partial(self._summary, model, meter, saved))
+                return arms.Summarise(window, full_share, write=partial(self._summary, model, meter, saved))
         return arms.Whole()
 
     async def _summary(self, model: Model, meter: Meter, saved: Iterator[str], messages: list[Json]) -> str:
         if (summary := next(saved, None)) is None:
-            most = round(self.journal.setup.window * arms.SUMMARY_SHARE)
-            summary = (await model.ask(messages, most, may_act=False)).text
+            setup = self.journal.setup
+            # A model that reasons needs as much room for that as in any other reply.
+            most = round(setup.window * arms.SUMMARY_SHARE) + setup.reply_tokens
+            written = (await model.ask(messages, most, may_act=False)).text
+            if not (summary := written[after_thinking(written) :].strip()):
+                raise RequestFailed("the model wrote an empty summary. If it reasons, raise --reply-tokens.")
             model.attempt.summaries.append(summary)
         model.attempt.script.append(meter.serve(items_of(messages), [Item(Role.ASSISTANT, summary)]))
         return summary

@@ -32,6 +32,8 @@ class Score:
     interval: tuple[float, float]
     passed_by_kind: dict[str, int]
     rereads: int
+    prompt_tokens: int
+    """The average size of the prompt with which a check opened."""
     measured: Cost
     """The requests that the server really got."""
     whole_task: Cost
@@ -72,6 +74,7 @@ def _score(arm: str, attempts: list[Attempt], speeds: Speeds | None) -> Score:
         interval=wilson_interval(passed, len(outcomes)),
         passed_by_kind=by_kind,
         rereads=sum(outcome.rereads for outcome in outcomes),
+        prompt_tokens=sum(outcome.work[0].depth for outcome in outcomes) // len(outcomes),
         measured=Cost.of(served, sum(attempt.seconds for attempt in attempts)),
         whole_task=Cost.of(whole, estimate),
     )

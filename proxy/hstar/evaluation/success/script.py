@@ -5,7 +5,7 @@ from itertools import chain
 from random import Random
 
 from hstar.dialects.chat.items import read_message
-from hstar.evaluation.success.checks import KINDS, Demand, Event, Ran, Said
+from hstar.evaluation.success.checks import KINDS, NAMES, Demand, Event, Ran, Said
 from hstar.evaluation.success.protocols import Protocol
 from hstar.evaluation.success.workspace import USAGE, Workspace
 from hstar.jsonio import Json
@@ -23,15 +23,6 @@ _SUBJECTS = (
     *("maps", "media", "menu", "music", "news", "notes", "payroll", "photos"),
     *("polls", "printer", "profile", "radio", "reviews", "search", "sensor", "sitemap"),
     *("sports", "survey", "tickets", "travel", "upload", "video", "wallet", "weather"),
-)
-_NAMES = (
-    *("acorn", "amber", "anchor", "apple", "arrow", "aspen", "badger", "bamboo", "basil", "beacon"),
-    *("birch", "bison", "cactus", "canyon", "cedar", "cherry", "clover", "cobalt", "comet", "copper"),
-    *("coral", "crane", "daisy", "dolphin", "eagle", "ember", "falcon", "fern", "forest", "garnet"),
-    *("ginger", "glacier", "granite", "harbor", "hazel", "heron", "indigo", "iris", "ivory", "jade"),
-    *("jasper", "lemon", "lily", "lotus", "mango", "maple", "marble", "meadow", "olive", "onyx"),
-    *("orchid", "otter", "panda", "pearl", "pepper", "pine", "quartz", "raven", "river", "robin"),
-    *("ruby", "saturn", "silver", "spruce", "tiger", "tulip", "velvet", "violet", "walnut", "willow"),
 )
 MOST_OF_A_KIND = len(_SUBJECTS) // len(KINDS)
 
@@ -59,7 +50,7 @@ class Task:
 def make_task(seed: str, tokens: int, of_each_kind: int, protocol: Protocol, questions: bool = False) -> Task:
     """The run is about `tokens` long, or as long as what is planted needs."""
     random, workspace = Random(seed), Workspace({"conf/shop.py": "retries = 3\ntimeout = 5"})
-    subjects, names = (iter(random.sample(words, len(words))) for words in (_SUBJECTS, _NAMES))
+    subjects, names = (iter(random.sample(words, len(words))) for words in (_SUBJECTS, NAMES))
     checks = [
         (kind, make(next(subjects), names, random, workspace))
         for _ in range(of_each_kind)

@@ -15,6 +15,8 @@ backup TABLE HOST
 fetch PACKAGE MIRROR"""
 
 _SUBSTITUTION = re.compile(r"s([/|#])(.+?)\1(.*)\1g?", re.DOTALL)
+_OPEN_ENDING = re.compile(r"(\.\*|\[0-9\](?:\*|\\?\+))\Z")
+"""The rest of the line, or a number."""
 
 
 @dataclass
@@ -64,8 +66,10 @@ class Workspace:
         return None
 
     def _replace(self, path: str, old: str, new: str) -> str:
-        """The old text is literal, since a model's regular expression could run for ever."""
-        if old not in self.files.get(path, ""):
+        """The old text is literal but for its ending, since a model's own pattern could run for ever."""
+        literal, *ending = _OPEN_ENDING.split(old.removeprefix("^").removesuffix("$"))[:2]
+        pattern = re.escape(literal) + "".join(ending).replace("\\", "")
+        if not literal or not re.search(pattern, self.files.get(path, "")):
             return f"error: {path} does not hold that text"
-        self.files[path] = self.files[path].replace(old, new)
+        self.files[path] = re.sub(pattern, lambda _: new, self.files[path])
         return f"Edited {path}."
