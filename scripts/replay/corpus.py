@@ -59,7 +59,7 @@ def _sources(manifest: Path, use: str) -> list[Source]:
 def _clone_of(source: Source, clones: str) -> Path:
     """A new clone starts with no file's contents, and git fetches each when it is read."""
     owner, name = source.repository.split("/")
-    clone = Path(clones.format(owner=owner, name=name))
+    clone = Path(clones.replace("{owner}", owner).replace("{name}", name))
     if not clone.exists():
         click.echo(f"Fetching {source.repository}", err=True)
         draft = clone.with_name(f"{name}.part")

@@ -50,6 +50,25 @@ def test_a_file_may_hold_several_conversations(load):
     assert second.name.endswith("talk.json, line 2")
 
 
+def test_a_conversation_counts_once_though_others_come_between_its_requests(load):
+    log = lines(MESSAGES[:1], OTHER, MESSAGES[:2], OTHER, MESSAGES)
+    assert [each.messages for each in load(log)] == [OTHER, MESSAGES]
+
+
+@pytest.mark.parametrize("good", [MESSAGES, [MESSAGES[:1], MESSAGES]], ids=["messages", "requests"])
+def test_a_line_that_is_something_else_is_skipped_and_counted(good):
+    loader = loading.Loader()
+    (recording,) = loader.parse("log", lines(good[0], {"error": "timeout"}, *good[1:]).encode())
+    assert (recording.messages, loader.broken_lines) == (MESSAGES, 1)
+
+
+def test_a_folder_gives_only_conversations_that_have_a_turn(tmp_path):
+    (tmp_path / "asked.json").write_text(json.dumps(OTHER))
+    (tmp_path / "answered.json").write_text(json.dumps(MESSAGES))
+    loader = loading.Loader()
+    assert ([each.messages for each in loader.load(tmp_path)], loader.other_files) == ([MESSAGES], 1)
+
+
 def test_half_an_emoji_is_replaced(load):
     assert load('[{"role": "user", "content": "\\ud83d"}]')[0].messages[0]["content"] == "\ufffd"
 
@@ -63,7 +82,7 @@ def test_half_an_emoji_is_replaced(load):
         ('{"messages": []}', "at least one message"),
         (f"[\n{lines(*MESSAGES)}\n]", "line 3: not JSON"),
         ('\n[{"role": "user", "content": NaN}]', "line 2: not JSON"),
-        (lines(OTHER, [{"role": "user", "content": 7}]), r"line 2: .*messages\[0\].content"),
+        (lines([{"role": "user", "content": 7}], {}), r"line 1: .*messages\[0\].content"),
         ('[{"role": "human", "content": "Hi"}]', r"messages\[0\].role"),
         ('{"input": "Go on.", "previous_response_id": "r1"}', "the whole history"),
         (json.dumps(MESSAGES, ensure_ascii=False).encode("latin-1"), "not UTF-8"),

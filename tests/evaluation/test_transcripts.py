@@ -158,6 +158,13 @@ def test_a_record_of_the_wrong_shape_is_counted_too(form):
     assert (essentials(recording), loader.broken_lines) == (EXPECTED, 1)
 
 
+def test_a_call_that_is_nested_too_deeply_is_counted():
+    call = {"type": "toolCall", "id": "z", "name": "read", "arguments": json.loads("[" * 300 + "]" * 300)}
+    loader = Loader()
+    (recording,) = loader.parse("pi", as_lines([*FILES["pi"], pi("g", "f", said("assistant", [call]))]))
+    assert (essentials(recording), loader.broken_lines) == (EXPECTED, 1)
+
+
 @pytest.mark.parametrize(
     "body",
     [

@@ -62,9 +62,11 @@ def command(settings: Settings, paths: Sequence[Path], model: str | None) -> Non
     savings, loader = Savings(Conditions(settings, window, speeds), typical, speeds), Loader()
     try:
         for path in paths:
+            if path.is_dir():
+                _add_all(loader.load(path), savings)
+                continue
             for conversation in loader.load(path):
-                if not path.is_dir():
-                    _tell(conversation, savings, profile if learned else None)
+                _tell(conversation, savings, profile if learned else None)
                 asyncio.run(savings.add(conversation))
     except RecordingError as error:
         raise click.ClickException(printable(str(error))) from None
@@ -74,6 +76,13 @@ def command(settings: Settings, paths: Sequence[Path], model: str | None) -> Non
     click.echo("Without hstar, the whole history is taken to fit. A reread fetches what was lost.")
     if loader.skipped:
         click.echo(loader.skipped, err=True)
+
+
+def _add_all(conversations: Iterator[Recording], savings: Savings) -> None:
+    with Console(stderr=True).status("Reading") as status:
+        for number, conversation in enumerate(conversations, 1):
+            status.update(f"Replaying conversation {number:,}")
+            asyncio.run(savings.add(conversation))
 
 
 def _tell(conversation: Recording, savings: Savings, profile: ProfileReport | None) -> None:

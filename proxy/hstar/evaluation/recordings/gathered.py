@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from hstar.dialects.content import read_content
-from hstar.dialects.shapes import dig, objects, parse_object
+from hstar.dialects.shapes import BadShape, dig, objects, parse_object
 from hstar.jsonio import Json
 from hstar.messages.items import Call, Item, Role
 from hstar.simulator.workload import Recording
@@ -43,7 +43,11 @@ def text_of(content: Any) -> str:
 
 
 def call_of(call_id: str | None, name: str | None, arguments: Any) -> Call:
-    return Call(call_id or "", name or "", orjson.dumps(arguments or {}).decode())
+    """Raises BadShape."""
+    try:
+        return Call(call_id or "", name or "", orjson.dumps(arguments or {}).decode())
+    except orjson.JSONEncodeError:
+        raise BadShape("arguments", "nested less deeply") from None
 
 
 def texts_in(parts: Any, kind: str, key: str = "text") -> str:

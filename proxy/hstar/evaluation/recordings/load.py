@@ -1,6 +1,7 @@
 """Finding the conversations in files and folders, whatever wrote them."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,12 @@ from hstar.evaluation.recordings import opencode
 from hstar.evaluation.recordings.clients import CLIENTS
 from hstar.evaluation.recordings.records import RecordingError, Records, read_records
 from hstar.evaluation.recordings.requests import is_request, read_request
+from hstar.evaluation.replay import count_turns
 from hstar.simulator.workload import Recording
 
 MAX_FILE_BYTES = 256 * 1024 * 1024
+INTERLEAVED = 100
+"""How many other conversations may come between two requests of one in a log."""
 _SQLITE = b"SQLite format 3\0"
 _IN_FOLDERS = ("*.json", "*.jsonl", "opencode*.db")
 _EXPECTED = "expected a request, a list of messages, or a transcript of Claude Code, Codex, opencode or pi"
@@ -33,9 +37,12 @@ class Loader:
     def load(self, path: Path) -> Iterator[Recording]:
         """One file's conversations at a time, since a folder may hold gigabytes. Raises RecordingError."""
         found = False
-        for recording in self._folder(path) if path.is_dir() else self._file(path):
-            found = True
-            yield recording
+        try:
+            for recording in self._folder(path) if path.is_dir() else self._file(path):
+                found = True
+                yield recording
+        except BadShape as error:
+            raise RecordingError(f"{path}: {error}") from None
         if not found:
             raise RecordingError(f"{path}: holds no conversation; {_EXPECTED}")
 
@@ -47,7 +54,7 @@ class Loader:
             gathered, unread = client.read(values)
             recordings, broken = [gathered.as_recording(name)], broken + unread
         else:
-            recordings = _longest(_request(place, record) for place, record in _requests(name, records))
+            recordings = _longest(self._readable(self._requests(name, records)))
         self.broken_lines += broken
         return [recording for recording in recordings if recording.messages]
 
@@ -55,10 +62,12 @@ class Loader:
         for path in sorted(
             path for pattern in _IN_FOLDERS for path in folder.rglob(pattern) if path.is_file()
         ):
-            try:
-                yield from self.load(path)
-            except RecordingError:
-                self.other_files += 1
+            found = False
+            with suppress(RecordingError):
+                for recording in filter(count_turns, self.load(path)):
+                    found = True
+                    yield recording
+            self.other_files += not found
 
     def _file(self, path: Path) -> Iterator[Recording]:
         data = _read(path)
@@ -69,6 +78,31 @@ class Loader:
             self.broken_lines += broken
             if gathered.items:
                 yield gathered.as_recording(f"{path}, {name}")
+
+    def _requests(self, name: str, records: Records) -> list[tuple[str, Any]]:
+        """Each request or list of messages in the file, with its place."""
+        values = [value for _, value in records]
+        if any(map(_is_message, values)):
+            messages = [value for value in objects(values) if "role" in value or "type" in value]
+            self.broken_lines += len(values) - len(messages)
+            return [(name, messages)]
+        if len(values) != 1:
+            return [(f"{name}, line {line}", value) for line, value in records]
+        if isinstance(values[0], list) and not any(map(_is_message, values[0])):
+            return [(f"{name}, entry {number}", entry) for number, entry in enumerate(values[0], 1)]
+        return [(name, values[0])]
+
+    def _readable(self, requests: list[tuple[str, Any]]) -> Iterator[Recording]:
+        """If none can be read, raises the first one's RecordingError."""
+        errors = []
+        for place, record in requests:
+            try:
+                yield _request(place, record)
+            except RecordingError as error:
+                errors.append(error)
+        if errors and len(errors) == len(requests):
+            raise errors[0]
+        self.broken_lines += len(errors)
 
 
 def _read(path: Path) -> bytes:
@@ -90,18 +124,6 @@ def _entries(records: Records) -> list[Any]:
     return values[0] if len(values) == 1 and isinstance(values[0], list) else values
 
 
-def _requests(name: str, records: Records) -> list[tuple[str, Any]]:
-    """Each request or list of messages in the file, with its place."""
-    values = [value for _, value in records]
-    if any(map(_is_message, values)):
-        return [(name, values)]
-    if len(values) != 1:
-        return [(f"{name}, line {line}", value) for line, value in records]
-    if isinstance(values[0], list) and not any(map(_is_message, values[0])):
-        return [(f"{name}, entry {number}", entry) for number, entry in enumerate(values[0], 1)]
-    return [(name, values[0])]
-
-
 def _is_message(record: Any) -> bool:
     return isinstance(record, dict) and "role" in record and "messages" not in record
 
@@ -121,7 +143,10 @@ def _longest(requests: Iterable[Recording]) -> list[Recording]:
     """A log of requests holds each conversation many times over, a turn longer each time."""
     kept: list[Recording] = []
     for request in requests:
-        if kept and request.messages[: len(kept[-1].messages)] == kept[-1].messages:
-            kept.pop()
+        kept[-INTERLEAVED:] = [each for each in kept[-INTERLEAVED:] if not _extends(request, each)]
         kept.append(request)
     return kept
+
+
+def _extends(request: Recording, earlier: Recording) -> bool:
+    return request.messages[: len(earlier.messages)] == earlier.messages
