@@ -20,7 +20,7 @@ from hstar.compaction.digest.relevance import SET_BY_JUDGEMENT
 from hstar.compaction.digest.signs import Signs, Survey
 from hstar.evaluation.meter import Reader
 from hstar.messages.items import Item, Role
-from hstar.messages.steps import head_length, layout_of, starts_step
+from hstar.messages.steps import end_of_task, layout_of, starts_step
 
 FIRST_CUT_TOKENS = 20_000
 CYCLE_TOKENS = 14_000
@@ -61,7 +61,7 @@ def needs(lost: set[int | str], later: Iterable[Item], kind: str) -> dict[int | 
 
 
 def rows_at(items: Sequence[Item], cut: int, signs: Signs, kind: str, random: np.random.Generator) -> Rows:
-    staying = [*items[: head_length(items)], *items[layout_of(items[:cut]).tail : cut]]
+    staying = [*items[: end_of_task(items)], *items[layout_of(items[:cut]).tail : cut]]
     lost = set(signs.keys).difference(*(keys_of(item, kind) for item in staying))
     needed = needs(lost, items[cut:], kind)
     need, is_lost = (
@@ -78,7 +78,7 @@ def gather(conversations: Iterable[list[Item]]) -> dict[str, list[Rows]]:
     for items in conversations:
         random = np.random.default_rng(0)
         for cut in cuts(items):
-            survey = Survey(items[:cut], head_length(items))
+            survey = Survey(items[:cut], end_of_task(items))
             for kind in KINDS:
                 if (signs := getattr(survey, kind)()).keys:
                     rows[kind].append(rows_at(items, cut, signs, kind, random))

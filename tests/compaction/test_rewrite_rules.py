@@ -14,7 +14,7 @@ from hstar.compaction.render import render
 from hstar.compaction.trim import trim
 from hstar.messages.items import Role
 from hstar.messages.speakers import is_output
-from hstar.messages.steps import head_length, layout_of
+from hstar.messages.steps import end_of_task, layout_of
 from tests.support.histories import as_items, history, turns
 from tests.support.rewrites import check_rules, forwarded, size_of, sizes
 
@@ -108,8 +108,8 @@ def test_a_plan_keeps_the_rules_after_the_client_clears_and_removes(seed):
 @pytest.mark.parametrize("seed", range(20))
 def test_the_head_depends_on_nothing_after_it(seed):
     items, _ = conversation(seed, 6)
-    head = head_length(items)
-    assert [head_length(items[:length]) for length in range(len(items))] == [
+    head = end_of_task(items)
+    assert [end_of_task(items[:length]) for length in range(len(items))] == [
         min(length, head) for length in range(len(items))
     ]
 

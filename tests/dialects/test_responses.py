@@ -188,4 +188,4 @@ def test_codex_opens_with_its_environment_and_acknowledges_as_it_calls():
     step = [message("assistant", "Got it, reading."), CALL, {"type": "function_call_output", "call_id": "c"}]
     items = transcript_of(RESPONSES, BODY | {"input": opening + step * 4}).items
     layout = layout_of(items)
-    assert (layout.head, items[layout.host].text) == (2, "Find the duplicate handlers.")
+    assert (layout.task_end, items[layout.host].text) == (2, "Find the duplicate handlers.")

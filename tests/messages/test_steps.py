@@ -1,6 +1,6 @@
 import pytest
 
-from hstar.messages.steps import head_length, outcomes
+from hstar.messages.steps import end_of_task, outcomes
 from tests.support.histories import as_items, assistant, tool_step, user
 
 TASK = user("Rename the parser module.")
@@ -29,7 +29,7 @@ AIDER = [
     ],
 )
 def test_the_head_ends_with_the_real_task(before):
-    assert head_length(as_items([*before, TASK, *WORK])) == len(before) + 1
+    assert end_of_task(as_items([*before, TASK, *WORK])) == len(before) + 1
 
 
 @pytest.mark.parametrize(
@@ -40,11 +40,11 @@ def test_the_head_ends_with_the_real_task(before):
     ],
 )
 def test_a_reply_that_acts_is_no_acknowledgement(reply):
-    assert head_length(as_items([TASK, *reply, *WORK])) == 1
+    assert end_of_task(as_items([TASK, *reply, *WORK])) == 1
 
 
 def test_a_chat_of_acknowledgements_does_not_become_all_head():
-    assert head_length(as_items([user("Note this."), assistant("Noted.")] * 100)) == 15
+    assert end_of_task(as_items([user("Note this."), assistant("Noted.")] * 100)) == 15
 
 
 def test_results_are_matched_by_id_then_by_order():

@@ -10,7 +10,7 @@ from hstar.compaction.sizes import Sizes
 from hstar.messages.actions import actions_of
 from hstar.messages.items import Role
 from hstar.messages.speakers import is_request
-from hstar.messages.steps import head_length
+from hstar.messages.steps import end_of_task
 
 MARK = re.compile(r"\d+ (characters cut|images removed)|\[truncated\]$")
 
@@ -56,11 +56,11 @@ def check_rules(plan, items, *, newest_whole=4):
 
 
 def _check_protected(kept, items, newest_whole):
-    for index in range(head_length(items)):
+    for index in range(end_of_task(items)):
         assert kept[index].text.startswith(items[index].text)
         assert (kept[index].calls, kept[index].reasoning) == (items[index].calls, items[index].reasoning)
     assert all(index in kept for index in range(len(items))[-4:])
-    newest = range(max(head_length(items), len(items) - newest_whole), len(items))
+    newest = range(max(end_of_task(items), len(items) - newest_whole), len(items))
     assert all(kept[index] is items[index] or _is_added_to(kept[index], items[index]) for index in newest)
     users = [index for index, item in enumerate(items) if item.role is Role.USER]
     requests = [index for index in users if is_request(items, index)]

@@ -26,7 +26,7 @@ from hstar.learning.evidence import Evidence
 from hstar.learning.report import ProfileReport, report_on
 from hstar.learning.threshold import rebuild_seconds
 from hstar.learning.workload import WorkloadStats
-from hstar.messages.steps import head_length
+from hstar.messages.steps import end_of_task
 from hstar.settings import Settings
 from hstar.simulator.machine import Machine
 from hstar.simulator.workload import Recording
@@ -134,10 +134,14 @@ def _why(assessment: Assessment, profile: ProfileReport | None) -> Iterator[str]
 def _outcome(cut: Change) -> Iterator[str]:
     prompt, scaled = cut.after.prompt, cut.after.calibration.scaled
     transcript, kept = prompt.transcript, dict(prompt.kept())
-    items, offset, head = transcript.items, len(transcript.preamble.messages), head_length(transcript.items)
+    items, offset, task_end = (
+        transcript.items,
+        len(transcript.preamble.messages),
+        end_of_task(transcript.items),
+    )
 
     def fate(index: int) -> str:
-        if index < head:
+        if index < task_end:
             return "stay: the head"
         if index not in kept:
             return "go"

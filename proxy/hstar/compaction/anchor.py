@@ -73,7 +73,7 @@ def reanchor(plan: Plan, items: Sequence[Item]) -> Plan | None:
         return None
 
     dropped = _dropped(plan, moved, layout, reach)
-    editable = {was: now for was, now in moved.items() if now >= layout.head and now not in dropped}
+    editable = {was: now for was, now in moved.items() if now >= layout.task_end and now not in dropped}
     edits = (edit for edit in plan.edits if edit.item in editable)
     if bool(dropped) != bool(plan.gaps):
         return None
@@ -93,9 +93,9 @@ def reanchor(plan: Plan, items: Sequence[Item]) -> Plan | None:
 
 def _is_housekeeping(items: Sequence[Item], unknown: set[int], layout: Layout) -> bool:
     """Are these items only cleared results, and messages that every plan keeps?"""
-    task = layout.head - 1
+    task = layout.task_end - 1
     return all(
-        (index < layout.head and index != task and items[index].role is not Role.TOOL)
+        (index < layout.task_end and index != task and items[index].role is not Role.TOOL)
         or index in layout.requests
         or (is_output(items, index) and _is_placeholder(items[index]))
         for index in unknown

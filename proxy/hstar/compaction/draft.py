@@ -33,7 +33,7 @@ class Draft:
 
     def apply_age_rules(self, limits: Limits) -> None:
         spared = self.dropped | self.layout.requests
-        kept = (index for index in range(self.layout.head, len(self.items)) if index not in spared)
+        kept = (index for index in range(self.layout.task_end, len(self.items)) if index not in spared)
         self.cut(filter(None, (aged_edit(self.items, index, limits) for index in kept)))
 
     @property

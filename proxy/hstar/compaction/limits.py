@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Edit, Mark, Plan, Span
 from hstar.messages.items import TEXT, Item, Role
-from hstar.messages.steps import KEEP_LAST, head_length, layout_of
+from hstar.messages.steps import KEEP_LAST, end_of_task, layout_of
 from hstar.sanitize.text import KEPT_END, KEPT_START
 
 STEP_DOWN_SHARE = 0.6
@@ -24,7 +24,7 @@ SHORTEN_SPARES_LAST = 3
 @dataclass(frozen=True)
 class Limits:
     max_messages: int | None = None
-    """Forward at most this many items, the head's included, unless more than that are protected."""
+    """Forward at most this many items, the task's included, unless more than that are protected."""
     exact_window: bool = False
     """Apply the rules on every turn, whatever that costs the cache."""
     keep_last: int = KEEP_LAST
@@ -63,14 +63,14 @@ def over_limits(items: Sequence[Item], plan: Plan | None, limits: Limits) -> boo
 
 def _fresh_savings(items: Sequence[Item], plan: Plan | None, limits: Limits) -> dict[int, int]:
     """The characters that the age rules would save on each item that has aged since the plan was made."""
-    start = max(head_length(items), plan.born - max(limits.keep_last, SHORTEN_SPARES_LAST) if plan else 0)
+    start = max(end_of_task(items), plan.born - max(limits.keep_last, SHORTEN_SPARES_LAST) if plan else 0)
     fresh = (index for index in range(start, len(items)) if not (plan and plan.edits_item(index)))
     edits = filter(None, (aged_edit(items, index, limits) for index in fresh))
     return {edit.item: len(items[edit.item].text) - length_of(edit) for edit in edits}
 
 
 def aged_edit(items: Sequence[Item], index: int, limits: Limits) -> Edit | None:
-    """What the age rules make of an item after the head, if that is any shorter."""
+    """What the age rules make of an item after the task, if that is any shorter."""
     item, age = items[index], len(items) - index
     length = len(item.text)
     edits = []

@@ -1,6 +1,6 @@
 """Plan a compaction: bring a history down to a size, losing as little of use as possible.
 
-The question is always whether a thing can be fetched again. The head, the newest turns and the latest
+The question is always whether a thing can be fetched again. The task, the newest turns and the latest
 request are protected. Instructions come next, word for word and in room of their own. What room is
 left goes first to the steps before the newest, shrunk, and then to a digest of all that is no longer
 there. Room that the digest cannot use goes back to the steps, so the result lands on its aim.
@@ -36,7 +36,7 @@ INSTRUCTION_SHARE = 0.25
 RECENT_SHARE = 0.12
 """Of the free room, what is first offered to steps kept as messages."""
 FLOOR_SHARE = 0.4
-"""Of the room after the head, what older steps still get when the newest turns would fill it all."""
+"""Of the room after the task, what older steps still get when the newest turns would fill it all."""
 STRETCHED_FLOOR_SHARE = 0.7
 """The same, where the aim may be raised. A digest squeezed by one large read costs many rereads."""
 MILD_EXCESS = 1.25
@@ -69,10 +69,10 @@ class _Planner:
     def __init__(self, items: Sequence[Item], sizes: Sizes, limits: Limits, pins: Pins) -> None:
         self.items, self.sizes, self.limits = items, sizes, limits
         layout = self.layout = layout_of(items, max(limits.keep_last, KEEP_LAST))
-        self.digests = DigestWriter(items, layout.head)
+        self.digests = DigestWriter(items, layout.task_end)
         self.base = Draft(items, layout)
         """Holds the cuts to the protected part, from which every attempt starts."""
-        found = gather(items, range(layout.head, layout.tail), pins)
+        found = gather(items, range(layout.task_end, layout.tail), pins)
         self.instructing = {each.item for each in found}
         newest = newest_of(items, layout)
         most = room_for_instructions(items, layout, self.instructing, sizes.ceiling)
@@ -89,13 +89,13 @@ class _Planner:
 
     def plan(self) -> Draft:
         items, layout, sizes, ceiling = self.items, self.layout, self.sizes, self.sizes.ceiling
-        head, barest = forwarded_size(None, items[: layout.head]), self.with_steps(0)
+        task, barest = forwarded_size(None, items[: layout.task_end]), self.with_steps(0)
         instructions, least = size_of(items, barest.instructions), barest.size
-        beyond_their_share = max(0, instructions - int(max(0, sizes.keep - head) * INSTRUCTION_SHARE))
+        beyond_their_share = max(0, instructions - int(max(0, sizes.keep - task) * INSTRUCTION_SHARE))
         keep = min(sizes.keep + min(beyond_their_share, sizes.stretch), ceiling)
-        older = forwarded_size(None, items[layout.head : layout.tail])
+        older = forwarded_size(None, items[layout.task_end : layout.tail])
         floor, stretched_floor = (
-            max(0, min(int((keep - instructions - head) * share), older))
+            max(0, min(int((keep - instructions - task) * share), older))
             for share in (FLOOR_SHARE, STRETCHED_FLOOR_SHARE)
         )
         # Stop short of the ceiling, or the very next turn would overflow again.

@@ -17,16 +17,16 @@ CEILING_MARGIN = 0.05
 
 
 def newest_of(items: Sequence[Item], layout: Layout) -> set[int]:
-    """What is protected besides the head."""
+    """What is protected besides the task."""
     return {*layout.requests, *range(layout.tail, len(items))}
 
 
 def protected_size(items: Sequence[Item]) -> int:
     """The size of what stays whole unless the window would overflow, with the results that it points at."""
     layout = layout_of(items)
-    kept = {*range(layout.head), *newest_of(items, layout)}
+    kept = {*range(layout.task_end), *newest_of(items, layout)}
     if any(map(says_unchanged, items[layout.tail :])):
-        pointed = pointed_results(items, layout.head)
+        pointed = pointed_results(items, layout.task_end)
         kept.update(meant for index, meant in pointed.items() if index >= layout.tail)
     return sum(items[index].size for index in kept)
 
@@ -40,7 +40,7 @@ def room_for_instructions(
     items: Sequence[Item], layout: Layout, instructing: Collection[int], ceiling: int
 ) -> int:
     """Older instructions outrank the bulk of the newest output, images and pastes."""
-    room = int(ceiling * (1 - CEILING_MARGIN)) - sum(item.size for item in items[: layout.head])
+    room = int(ceiling * (1 - CEILING_MARGIN)) - sum(item.size for item in items[: layout.task_end])
     needed = sum(_least_size(items, index, index in instructing) for index in newest_of(items, layout))
     # If the newest words have to be cut in any case, they need not push out the older ones too.
     return room - needed if needed < room else room // 2

@@ -17,7 +17,7 @@ from hstar.compaction.sizes import Sizes
 from hstar.messages.items import TEXT, Item, Role
 from hstar.messages.pointers import asks_for_fact, is_question, pointed_results, refers_back, says_unchanged
 from hstar.messages.speakers import is_output, typed_text
-from hstar.messages.steps import head_length
+from hstar.messages.steps import end_of_task
 
 QUERY_CHARS = 2000
 """Of a longer message only the end is read, where the question usually is."""
@@ -52,11 +52,11 @@ def recall(items: Sequence[Item], plan: Plan, start: int, sizes: Sizes) -> Plan 
 
     Passages have a room of their own. A result that is repeated may take all there is under the ceiling.
     """
-    head = head_length(items)
+    task_end = end_of_task(items)
     spare = sizes.ceiling - forwarded_size(plan, items)
     edits: list[Edit] = []
     repeated = set()
-    for index, meant in sorted(pointed_results(items, head).items(), reverse=True):
+    for index, meant in sorted(pointed_results(items, task_end).items(), reverse=True):
         if (
             index >= start
             and _is_open(items, plan, index)
@@ -65,7 +65,7 @@ def recall(items: Sequence[Item], plan: Plan, start: int, sizes: Sizes) -> Plan 
             repeated.add(meant)
             edits.append(_attached(items, index, _result_again(items, meant, spare)))
             spare -= size_of(items, edits[-1].pieces[1:])
-    asked = (index for index in reversed(range(max(start, head), len(items))) if typed_text(items, index))
+    asked = (index for index in reversed(range(max(start, task_end), len(items))) if typed_text(items, index))
     if (request := next(asked, None)) is not None and _is_open(items, plan, request):
         passages = _passages(items, plan, request, min(sizes.recall, spare))
         edits += [_attached(items, request, passages)] if passages else []
@@ -96,7 +96,7 @@ def _query(items: Sequence[Item], index: int) -> str:
 
 def _passages(items: Sequence[Item], plan: Plan, index: int, room: int) -> Pieces:
     query = _query(items, index)
-    hits = search(items, range(head_length(items), index), query) if query and room > 0 else []
+    hits = search(items, range(end_of_task(items), index), query) if query and room > 0 else []
     if not hits or max(hit.coverage for hit in hits[:HITS_TRIED]) < _least_coverage(items, index, query):
         return ()
     return quote_passages(items, plan, index, hits, room)

@@ -1,4 +1,4 @@
-"""Which steps between the head and the newest turns stay as messages, and how they are shrunk."""
+"""Which steps between the task and the newest turns stay as messages, and how they are shrunk."""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
@@ -35,11 +35,11 @@ class RecentSteps:
         self._spared, self._limits, most_messages = spared, limits, limits.messages_after_trim
         self._items = items
         self._layout = layout
-        self._appraisal = Appraisal(items, layout.head)
+        self._appraisal = Appraisal(items, layout.task_end)
         self._measured: dict[range, Shrinkable] = {}
         pinned = [index for step in layout.steps if layout.is_pinned(step) for index in step]
         self._pinned = self._measure([index for index in pinned if index not in layout.requests])
-        always = layout.head + len(pinned) + len(items) - layout.tail
+        always = layout.task_end + len(pinned) + len(items) - layout.tail
         self._spare_messages = len(items) if most_messages is None else most_messages - always
 
     def keep(self, draft: Draft, room: int, *, squeeze: bool) -> None:
@@ -49,7 +49,7 @@ class RecentSteps:
         """
         kept = [self._pinned, *self._fitting(room, squeeze)]
         indices = sorted(index for step in kept for index in step.indices)
-        draft.dropped = set(range(self._layout.head, self._layout.tail)).difference(
+        draft.dropped = set(range(self._layout.task_end, self._layout.tail)).difference(
             indices, self._layout.requests
         )
         excess = sum(self._items[index].size for index in indices) - self._pinned.least - room

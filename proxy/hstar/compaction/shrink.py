@@ -107,14 +107,14 @@ def largest_paste(items: Sequence[Item], index: int) -> list[Cuttable]:
 class Appraisal:
     """What each item is worth keeping, given what came after it."""
 
-    def __init__(self, items: Sequence[Item], head: int) -> None:
+    def __init__(self, items: Sequence[Item], task_end: int) -> None:
         self._items = items
         self._outdated: dict[int, Phrase] = {}
         self._being_edited: set[int] = set()
         called_later: set[int] = set()
         seen_later: set[bytes] = set()
         written_later: set[str] = set()
-        for index in reversed(range(max(head, len(items) - APPRAISED_ITEMS), len(items))):
+        for index in reversed(range(max(task_end, len(items) - APPRAISED_ITEMS), len(items))):
             for action, result in reversed(outcomes(items, index)):
                 if action.kind is Effect.WRITE:
                     written_later.add(action.path)

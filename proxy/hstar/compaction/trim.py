@@ -43,7 +43,7 @@ def trim(
     if draft.layout.host is not None:
         found = [
             each
-            for each in gather(items, range(draft.layout.head, draft.layout.tail), pins)
+            for each in gather(items, range(draft.layout.task_end, draft.layout.tail), pins)
             if not draft.dropped.isdisjoint(each.sources)
         ]
         block = InstructionBlock(items, found, sizes.instructions, most=sizes.ceiling - draft.size)

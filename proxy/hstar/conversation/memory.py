@@ -16,7 +16,7 @@ import orjson
 
 from hstar.conversation.state import ConversationState
 from hstar.dialects.base import Dialect, Request
-from hstar.dialects.transcript import Transcript, opening_of, read_transcript, shared_messages
+from hstar.dialects.transcript import Transcript, first_message, read_transcript, shared_messages
 from hstar.learning.workload import WorkloadStats
 from hstar.policy.budget import task_type_of
 from hstar.sanitize.first_sight import FirstSight
@@ -95,7 +95,7 @@ class Memory:
         now: float = 0.0,
     ) -> tuple[Conversation, Transcript | None]:
         """The conversation, brought up to date, and the earlier transcript that it most resembles."""
-        opening = (caller, dialect.name, hash(orjson.dumps(opening_of(request))))
+        opening = (caller, dialect.name, hash(orjson.dumps(first_message(request))))
         shared, closest = _closest(request, self._by_opening.get(opening, ()))
         before = closest.transcript if closest else Transcript()
         transcript = read_transcript(dialect, request, rules, before, shared)
@@ -137,13 +137,15 @@ class Memory:
 
 def conversation_id(caller: str, transcript: Transcript) -> str:
     """A name for the ledger and the log: the same for every turn on one task."""
-    head = transcript.head
-    return blake2b(caller.encode() + (transcript.chain[head - 1] if head else b""), digest_size=6).hexdigest()
+    task_end = transcript.task_end
+    return blake2b(
+        caller.encode() + (transcript.chain[task_end - 1] if task_end else b""), digest_size=6
+    ).hexdigest()
 
 
 def _closest(request: Request, known: Iterable[Conversation]) -> tuple[int, Conversation | None]:
     """The shortest of those that share the most messages with the request, and how many that is."""
-    opening = opening_of(request)
+    opening = first_message(request)
     messages = [] if opening is None else request.messages[request.messages.index(opening) :]
     most, closest = 0, None
     for each in known:

@@ -67,7 +67,7 @@ class Prompt:
 
     @cached_property
     def head_size(self) -> int:
-        return self.transcript.preamble.size + self.transcript.size_to(self.transcript.head)
+        return self.transcript.preamble.size + self.transcript.size_to(self.transcript.task_end)
 
     def kept(self) -> list[Placed]:
         placed, reach = (self.rendered.placed, self.rendered.plan.reach) if self.rendered else ([], 0)

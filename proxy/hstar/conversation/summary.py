@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from hstar.compaction.plan import Plan
 from hstar.dialects.base import Reply
 from hstar.messages.items import Item
-from hstar.messages.steps import head_length
+from hstar.messages.steps import end_of_task
 from hstar.messages.tokens import estimate_tokens
 
 TASK_CHARS = 1500
@@ -32,7 +32,7 @@ def summary_prompt(items: Sequence[Item], previous: Plan | None, plan: Plan, tok
         if not (previous and previous.summary and previous.drops(index))
     ][-max(1, room // LEAST_MESSAGE_CHARS) :]
     share = room // max(1, len(dropped))
-    sections = [f"Task:\n{_clipped(items[max(0, head_length(items) - 1)].text, min(TASK_CHARS, room // 2))}"]
+    sections = [f"Task:\n{_clipped(items[max(0, end_of_task(items) - 1)].text, min(TASK_CHARS, room // 2))}"]
     if previous and previous.summary:
         sections.append(f"Summary so far:\n{previous.summary}")
     sections.append(

@@ -12,7 +12,7 @@ import orjson
 from hstar.dialects.base import Dialect, Request
 from hstar.messages.chain import extend_chain
 from hstar.messages.items import Call, Item, Placed, Role
-from hstar.messages.steps import head_length, starts_step
+from hstar.messages.steps import end_of_task, starts_step
 from hstar.messages.tokens import estimate_tokens
 from hstar.sanitize.first_sight import FirstSight
 
@@ -47,8 +47,8 @@ class Transcript:
     """The position before which reasoning counts for nothing, because the template drops it."""
 
     @cached_property
-    def head(self) -> int:
-        return head_length(self.items)
+    def task_end(self) -> int:
+        return end_of_task(self.items)
 
     def size_from(self, position: int = 0) -> int:
         """Estimated size of items[position:]."""
@@ -68,7 +68,7 @@ def read_preamble(dialect: Dialect, request: Request, known: Preamble) -> Preamb
     return Preamble(request.fixed, leading, size)
 
 
-def opening_of(request: Request) -> Any:
+def first_message(request: Request) -> Any:
     """The first message after the preamble, if there is one."""
     return next((message for message in request.messages if not _is_system(message)), None)
 
@@ -129,9 +129,9 @@ def _turns_from(items: list[Item], start: int) -> int:
 
 
 def _shape(originals: list[Item], start: int, rules: FirstSight) -> list[Item]:
-    head, tools = head_length(originals), _tool_names(originals, start)
+    task_end, tools = end_of_task(originals), _tool_names(originals, start)
     return [
-        item if index < head or item.role is Role.SYSTEM else rules.apply(item, tools.get(index, ""))
+        item if index < task_end or item.role is Role.SYSTEM else rules.apply(item, tools.get(index, ""))
         for index, item in enumerate(originals[start:], start)
     ]
 

@@ -72,13 +72,13 @@ class Hstar(Arm):
 
 @dataclass
 class _Cutting(Arm):
-    """Sends a head, and the history from `start` on. The head is all before the model's first turn."""
+    """Sends the task, and the history from `start` on. The task is all before the model's first turn."""
 
     window: int
     """In estimated tokens."""
     full_share: float = FULL_SHARE
     start: int = 0
-    head: Sequence[Json] = ()
+    task: Sequence[Json] = ()
     reader: Reader = field(default_factory=Reader)
 
     async def fit(self, history: list[Json]) -> list[Json]:
@@ -86,7 +86,7 @@ class _Cutting(Arm):
             steps = turn_starts(history)
             if later := [at for at in steps[1:] if at > self.start]:
                 if not self.start:
-                    self.head, self.start = history[: steps[0]], steps[0]
+                    self.task, self.start = history[: steps[0]], steps[0]
                 await self._cut(history, later)
         return self._from(history, self.start)
 
@@ -98,7 +98,7 @@ class _Cutting(Arm):
         """Move `start` to one of the steps."""
 
     def _from(self, history: list[Json], start: int) -> list[Json]:
-        return [*self.head, *history[start:]]
+        return [*self.task, *history[start:]]
 
     def _size_from(self, history: list[Json], start: int) -> int:
         return sum(item.size for item in self.reader.items(self._from(history, start)))
@@ -120,7 +120,7 @@ class Summarise(_Cutting):
         request = _ASK_FOR_SUMMARY.format(words=round(self.window * SUMMARY_SHARE * WORDS_PER_TOKEN))
         summary = await self.write(_with_words(self._from(history[: steps[-1]], self.start), request))
         task = history[: turn_starts(history)[0]]
-        self.head, self.start = _with_words(task, f"{_SUMMARY_LEAD}\n{summary}"), steps[-1]
+        self.task, self.start = _with_words(task, f"{_SUMMARY_LEAD}\n{summary}"), steps[-1]
 
 
 def _with_words(messages: list[Json], words: str) -> list[Json]:

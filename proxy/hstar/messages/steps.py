@@ -1,4 +1,4 @@
-"""The shape of a history: its head, its steps, and what no rewrite may drop.
+"""The shape of a history: its task, its steps, and what no rewrite may drop.
 
 A step is a run of assistant items and everything up to the next assistant item. Dropping whole
 steps keeps each call with its results, and keeps roles alternating as they did.
@@ -37,10 +37,10 @@ _OPEN_FILES = "I have *added these files to the chat*"
 """aider's one copy of the files being edited, which the model has no tool to read again."""
 
 
-def head_length(items: Sequence[Item]) -> int:
-    """How many items lead up to and include the real task.
+def end_of_task(items: Sequence[Item]) -> int:
+    """How many items make up the task: the real request, and any greeting or example before it.
 
-    Whether an item is in the head depends on nothing after it, so the head never moves.
+    Whether an item belongs to it depends on nothing after that item, so the end never moves.
     """
     preliminaries = 0
     for index in range(len(items)):
@@ -107,15 +107,15 @@ def causes(items: Sequence[Item], start: int = 0) -> dict[int, tuple[int, Action
 
 @dataclass(frozen=True)
 class Layout:
-    """A history as head, then steps that may be rewritten, then the newest turns."""
+    """A history as task, then steps that may be rewritten, then the newest turns."""
 
-    head: int
+    task_end: int
     steps: tuple[range, ...]
     tail: int
     requests: frozenset[int]
-    """The latest user message, the latest thing a human asked and the open files, if after the head."""
+    """The latest user message, the latest thing a human asked and the open files, if after the task."""
     host: int | None
-    """The item that carries the digest: the head's last user message, or failing that one just after."""
+    """The item that carries the digest: the task's last user message, or failing that one just after."""
 
     def is_pinned(self, step: range) -> bool:
         """Without a host nothing could say that a step went, so it has to stay."""
@@ -123,18 +123,18 @@ class Layout:
 
 
 def layout_of(items: Sequence[Item], keep_last: int = KEEP_LAST) -> Layout:
-    head = head_length(items)
+    task_end = end_of_task(items)
     newest = len(items) - max(keep_last, 1)
-    starts = [index for index in range(head, newest + 1) if starts_step(items, index)] or [head]
+    starts = [index for index in range(task_end, newest + 1) if starts_step(items, index)] or [task_end]
     steps = tuple(range(start, end) for start, end in pairwise(starts))
-    users = [index for index in range(len(items) - 1, head - 1, -1) if items[index].role is Role.USER]
+    users = [index for index in range(len(items) - 1, task_end - 1, -1) if items[index].role is Role.USER]
     requests = islice((index for index in users if is_request(items, index)), 1)
     return Layout(
-        head=head,
+        task_end=task_end,
         steps=steps,
         tail=starts[-1],
         requests=frozenset((*users[:1], *requests, *_open_files(items, users))),
-        host=_host(items, (range(head), *steps)),
+        host=_host(items, (range(task_end), *steps)),
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hstar.messages.items import Item
-from hstar.messages.steps import head_length
+from hstar.messages.steps import end_of_task
 
 UNKNOWN_CLIENT = "unknown"
 
@@ -51,7 +51,7 @@ _CLIENTS = {
 
 def summarised_by(items: Sequence[Item]) -> str | None:
     """The client whose summary this history opens with."""
-    opening = items[: head_length(items) + 1]
+    opening = items[: end_of_task(items) + 1]
     wrote = (
         name for name, client in _CLIENTS.items() if any(client.wording in item.text for item in opening)
     )

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from hashlib import blake2b
 
 from hstar.messages.items import Item, Role
-from hstar.messages.steps import head_length, starts_step
+from hstar.messages.steps import end_of_task, starts_step
 
 MARK_BYTES = 16
 TIPS = 6
@@ -45,14 +45,14 @@ class Trail:
 
 
 def trail_of(conversation: str, items: Sequence[Item]) -> Trail:
-    head = head_length(items)
-    replies = _replies(items[head:])
+    task_end = end_of_task(items)
+    replies = _replies(items[task_end:])
     said = [conversation.encode(), *(reply.fingerprint for reply in replies)]
-    starts = (index for index in reversed(range(head, len(items))) if starts_step(items, index))
+    starts = (index for index in reversed(range(task_end, len(items))) if starts_step(items, index))
     in_newest_step = len(_replies(items[next(starts, len(items)) :]))
     return Trail(
         conversation,
-        task=hash(_last_line_of_task(items[:head])),
+        task=hash(_last_line_of_task(items[:task_end])),
         mark=_mark(said),
         previous_mark=_mark(said[:-in_newest_step]) if in_newest_step else None,
         tips=tuple(map(_tip, reversed(replies[-TIPS:]))),
@@ -64,14 +64,14 @@ def marks_of(conversation: str, items: Sequence[Item]) -> list[bytes]:
     """The mark that the run had on its first turn, and after each of its replies."""
     running = blake2b(conversation.encode(), digest_size=MARK_BYTES)
     marks = [running.digest()]
-    for reply in _replies(items[head_length(items) :]):
+    for reply in _replies(items[end_of_task(items) :]):
         running.update(reply.fingerprint)
         marks.append(running.digest())
     return marks
 
 
-def _last_line_of_task(head: Sequence[Item]) -> str:
-    asked = (item.text for item in reversed(head) if item.role is _USER)
+def _last_line_of_task(task: Sequence[Item]) -> str:
+    asked = (item.text for item in reversed(task) if item.role is _USER)
     return next(asked, "").rstrip().rpartition("\n")[2]
 
 

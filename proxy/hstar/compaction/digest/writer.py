@@ -37,13 +37,13 @@ SMALLEST_TOKENS = 150
 class DigestWriter:
     """Writes digests for drafts of one compaction, appraising the history only once."""
 
-    def __init__(self, items: Sequence[Item], head: int) -> None:
+    def __init__(self, items: Sequence[Item], task_end: int) -> None:
         self._items = items
-        self._head = head
+        self._task_end = task_end
 
     @cached_property
     def _candidates(self) -> list[Candidate]:
-        return appraise(self._items, self._head)
+        return appraise(self._items, self._task_end)
 
     def write(self, draft: Draft, room: int) -> Pieces:
         if room < SMALLEST_TOKENS or draft.layout.host is None:
