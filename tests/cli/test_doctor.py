@@ -89,6 +89,7 @@ def test_a_head_larger_than_the_window_until_the_window_is_widened(state, flavou
     narrow = Machine(window=8000, flavour=flavour)
     send_through_proxy(narrow, state, growing("Follow this rule. " * 3000, turns=1))
     assert "head" in problems(against(narrow, "doctor", "--json", "--no-probe")[0])
+    send_through_proxy(Machine(flavour=flavour), state, growing("Follow this rule. " * 3000, turns=1))
     assert not problems(against(Machine(flavour=flavour), "doctor", "--json", "--no-probe")[0])
 
 

@@ -103,6 +103,14 @@ def test_a_known_client_gets_a_file_that_is_gone_afterwards(flags, tmp_path):
     assert not Path(path).exists()
 
 
+@pytest.mark.parametrize(("window", "warned"), [(16_384, True), (32_768, False)])
+def test_a_window_too_small_for_a_known_client_is_named_before_it_starts(flags, tmp_path, window, warned):
+    (claude := tmp_path / "claude").write_text("#!/bin/sh\necho began >&2\n")
+    claude.chmod(0o755)
+    before = run(*flags, "--window", window, claude).stderr.partition("began")[0]
+    assert ("too small for claude" in before, "Widen the window to 32,768" in before) == (warned, warned)
+
+
 def test_a_command_that_cannot_run_has_the_shells_status(flags, tmp_path):
     (tmp_path / "text").touch()
     assert run(*flags, "--", "no-such-agent").returncode == 127

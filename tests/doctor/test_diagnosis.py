@@ -80,7 +80,9 @@ def test_vllm_is_told_only_the_flags_that_it_lacks():
             ("prefix", PROBLEM),
         ),
         ([row(head_tokens=9000, window=8192)], ("head", PROBLEM)),
-        ([row(head_tokens=5000, window=8192)], ("head", NOTE)),
+        ([row(head_tokens=11_000, window=16_384)], ("head", PROBLEM)),
+        ([row(head_tokens=11_000, window=16_384), row(head_tokens=11_000, window=32_768)], ("traffic", OK)),
+        ([row(head_tokens=40_000, window=65_536)], ("head", NOTE)),
         ([row(head_tokens=9000)], ("traffic", OK)),
         ([row(outcome="upstream_error")] * 2, ("traffic", PROBLEM)),
         ([row(outcome="upstream_error")] * 2 + [row()], ("traffic", NOTE)),
@@ -89,3 +91,14 @@ def test_vllm_is_told_only_the_flags_that_it_lacks():
 )
 def test_recent_traffic(rows, expected):
     assert [(finding.topic, finding.level) for finding in of_traffic(rows, {})] == [expected]
+
+
+@pytest.mark.parametrize(
+    ("had", "now", "advice"),
+    [(16_384, 131_072, "Raise or remove any --window"), (131_072, 16_384, "Widen the window to 32,768")],
+)
+def test_a_head_is_judged_by_the_narrower_of_the_window_it_had_and_the_present_one(had, now, advice):
+    [finding] = of_traffic([row(model_used="m", head_tokens=11_000, window=had)], {"m": now})
+    assert finding.level is PROBLEM
+    assert "11,000 tokens of a window of 16,384" in finding.found
+    assert advice in finding.change

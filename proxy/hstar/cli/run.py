@@ -16,8 +16,9 @@ import click
 from click.core import ParameterSource
 
 from hstar.cli._options import ALL_SETTINGS, start_logging, with_settings
-from hstar.launch.clients import KEY_VARIABLE, RECIPES, LaunchError, Target, set_up
+from hstar.launch.clients import KEY_VARIABLE, RECIPES, USUAL_HEADS, LaunchError, Target, set_up
 from hstar.launch.process import run_in_front
+from hstar.runs.crowding import crowding_of
 from hstar.settings import Settings
 from hstar.settings.sources import flag_of
 from hstar.store.base import StoreError
@@ -25,6 +26,8 @@ from hstar.telemetry.display import printable
 
 LOG_NAME, LOG_BYTES = "run.log", 5_000_000
 CANNOT_RUN, NOT_FOUND = 126, 127
+READING_SECONDS = 3
+"""For a warning, which a full-screen client is about to cover."""
 _ABOUT_THE_CLIENT = ("host", "port", "default_model")
 
 
@@ -60,12 +63,18 @@ async def _run(settings: Settings, command: Sequence[str], flagged: Sequence[str
     async with hosting(settings, os.environ.get(KEY_VARIABLE), may_join) as place:
         host, began = place.host, time.time()
         models = await host.models(settings.default_model)
-        chosen = f", with the model {models[0]}" if models and Path(command[0]).name in RECIPES else ""
+        program = Path(command[0]).name
+        model = models[0] if models and program in RECIPES else None
+        chosen = f", with the model {model}" if model else ""
         _say(f"{'joined' if place.joined else 'started'}{chosen}. Watch it at {host.url}/hstar/")
         if place.joined and for_hstar:
             _say(f"it keeps its own settings, so these have no effect: {', '.join(for_hstar)}")
+        window = await host.window(settings.model_for(model)) if model else None
+        if crowding := crowding_of(USUAL_HEADS.get(program), window):
+            _say(f"the window is too small for {program}. {crowding}")
+            await asyncio.sleep(READING_SECONDS if sys.stderr.isatty() else 0)
 
-        status = await _run_client(command, Target(host.url, host.key, models))
+        status = await _run_client(command, Target(host.url, host.key, models, window))
         summary = None
         with suppress(LaunchError):  # the key may have been withdrawn since
             summary = (await host.get(f"/hstar/summary?since={began}")).get("summary")

@@ -8,8 +8,10 @@ from enum import StrEnum
 from hstar.dialects.base import Usage
 from hstar.learning.evidence import Evidence
 from hstar.learning.obstacles import Obstacle, main_obstacle
+from hstar.runs.crowding import crowding_of
 from hstar.runs.own_compaction import complaint, remedy
 from hstar.store.rows import LedgerRow
+from hstar.telemetry.account import latest_heads
 from hstar.telemetry.display import moment
 from hstar.upstream.kinds.info import Kind, ModelInfo
 
@@ -199,7 +201,7 @@ def of_profile(evidence: Evidence | None) -> Finding:
 
 
 def of_traffic(rows: Sequence[LedgerRow], windows: dict[str, int]) -> list[Finding]:
-    """`windows` are those in force now, by model. For other models, the ledger's own are used."""
+    """`windows` are those in force now, by model."""
     clients: dict[tuple[str, str], list[LedgerRow]] = defaultdict(list)
     for row in rows:
         clients[row.workspace, row.model_used or row.model_requested].append(row)
@@ -241,18 +243,26 @@ def _of_prefix(who: str, rows: Sequence[LedgerRow]) -> Iterator[Finding]:
         yield Finding(Level.PROBLEM, "prefix", found, change)
 
 
-def _of_head(who: str, rows: Sequence[LedgerRow], window: int | None) -> Iterator[Finding]:
-    head = max(row.head_tokens or 0 for row in rows)
-    window = window or next((row.window for row in reversed(rows) if row.window), None)
-    if not window or head <= LARGE_HEAD_SHARE * window:
-        return
-    fits = head < window
-    found = (
-        f"{who}: the system prompt, tools and task take {head:,} tokens, "
-        f"{'over half of' if fits else 'more than'} the window of {window:,}. hstar never cuts them."
-    )
-    change = "Widen the server's window, or give the agent fewer tools and shorter instructions."
-    yield Finding(Level.NOTE if fits else Level.PROBLEM, "head", found, change)
+def _of_head(who: str, rows: Sequence[LedgerRow], now: int | None) -> Iterator[Finding]:
+    """A wider window `now` clears nothing, since the requests may have come under a --window of their own."""
+    head = max((row.head_tokens or 0 for row in latest_heads(rows)), default=0)
+    had = next((row.window for row in reversed(rows) if row.window), None)
+    window = min(filter(None, (had, now)), default=None)
+    if crowding := crowding_of(head, window):
+        change = crowding.remedy
+        if now and not crowding_of(head, now):
+            change = (
+                f"A window of {now:,} is on offer now, which is enough. Raise or remove any --window that "
+                "hstar is started with. This clears with the next request."
+            )
+        yield Finding(Level.PROBLEM, "head", f"{who}: {crowding.complaint}", change)
+    elif window and head > LARGE_HEAD_SHARE * window:
+        found = (
+            f"{who}: the system prompt, tools and task take {head:,} tokens, "
+            f"over half of the window of {window:,}. hstar never cuts them."
+        )
+        change = "Widen the server's window, or give the agent fewer tools and shorter instructions."
+        yield Finding(Level.NOTE, "head", found, change)
 
 
 def _of_faults(who: str, rows: Sequence[LedgerRow]) -> Iterator[Finding]:

@@ -31,6 +31,8 @@ class Target:
     key: str = NO_KEY
     models: Sequence[str] = ()
     """The first is the one to use."""
+    window: int | None = None
+    """That model's real one."""
 
     @property
     def v1(self) -> str:
@@ -196,6 +198,9 @@ RECIPES: dict[str, Callable[[Target, Environ, Write], Setup]] = {
     "mini-swe-agent": _mini_swe_agent,
 }
 """By the name of the program."""
+
+USUAL_HEADS = {"claude": 12_000, "codex": 10_000, "opencode": 7_000, "qwen": 17_000}
+"""Tokens of system prompt and tools in an empty project. Those of the other clients crowd no window."""
 
 
 def _laid_over(theirs: bytes, origin: str, ours: Json) -> str:

@@ -4,6 +4,7 @@ import errno
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
+from urllib.parse import urlencode
 
 import httpx
 
@@ -40,6 +41,9 @@ class Host:
     async def models(self, preferred: str | None) -> list[str]:
         listed = (dig(card, str, "id") for card in objects(await self.get("/v1/models"), "data"))
         return list(dict.fromkeys(filter(None, (preferred, *listed))))
+
+    async def window(self, model: str) -> int | None:
+        return dig(await self.get(f"/hstar/window?{urlencode({'model': model})}"), int, "window")
 
 
 @dataclass(frozen=True)

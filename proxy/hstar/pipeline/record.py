@@ -4,6 +4,8 @@ import logging
 from dataclasses import dataclass, field
 from time import monotonic, time
 
+from cachetools import LRUCache, cached
+
 from hstar.dialects.base import Dialect, Usage
 from hstar.errors import RequestError
 from hstar.pipeline.learn import Balance
@@ -11,10 +13,11 @@ from hstar.pipeline.repair import Repaired
 from hstar.pipeline.turn import Attempt, Caller, History, Rewrite, Turn
 from hstar.policy.budget import Budget
 from hstar.runs.contents import stayed_and_went
+from hstar.runs.crowding import Crowding, crowding_of
 from hstar.runs.own_compaction import complaint, remedy
 from hstar.store.ledger import Ledger
 from hstar.store.rows import LedgerRow
-from hstar.store.runs import Runs
+from hstar.store.runs import MAX_RUNS, Runs
 from hstar.telemetry.cost import price_turn
 from hstar.telemetry.display import printable
 from hstar.telemetry.events import Event
@@ -74,10 +77,17 @@ def record(ledger: Ledger, runs: Runs, metrics: Metrics, journal: Journal, statu
     _log(journal, row)
     if row.client_compacted:
         log.warning("Run %s: %s %s", row.run, complaint(row.client_compacted), remedy(row.client_compacted))
+    if row.run and (crowding := crowding_of(row.head_tokens, row.window)):
+        _warn_once(row.run, crowding)
     if row.run and row.outcome != "ok":
         runs.abandon(row.workspace, row.run)
     if row.run and rewrite and journal.turn and journal.caller.tuning.inspect:
         runs.prompts.hold(row.workspace, row.run, rewrite.sent, len(journal.turn.raw))
+
+
+@cached(LRUCache(MAX_RUNS), key=lambda run, crowding: (run, crowding.window))
+def _warn_once(run: str, crowding: Crowding) -> None:
+    log.warning("Run %s: %s", run, crowding)
 
 
 def _row_of(journal: Journal, status: int | None) -> LedgerRow:

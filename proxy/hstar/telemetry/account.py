@@ -7,6 +7,7 @@ from functools import cached_property
 from math import inf
 
 from hstar.runs.contents import Kind
+from hstar.runs.crowding import Crowding, crowding_of
 from hstar.runs.steering import Steering
 from hstar.store.rows import LedgerRow
 from hstar.telemetry.display import brief, count, duration, moment, plural
@@ -152,6 +153,12 @@ class Account:
         prompts = sum(row.input_tokens or 0 for row in self.rows if row.cache_read_tokens is not None)
         return (self.totals.cache_read_tokens or 0) / prompts if prompts else None
 
+    @property
+    def crowding(self) -> Crowding | None:
+        """Of the run with the largest head, among those whose window it crowds."""
+        found = (crowding_of(row.head_tokens, row.window) for row in latest_heads(self.rows))
+        return max(filter(None, found), key=lambda each: each.head, default=None)
+
     def summary(self) -> str:
         """One line."""
         if not self.rows:
@@ -164,7 +171,12 @@ class Account:
             told += f"; {brief(self.tokens_left_out)} tokens of history were left out"
         if self.instructions_dropped:
             told += f", among them {plural(self.instructions_dropped, 'instruction')}"
-        return f"{told}."
+        return f"{told}. {crowding}" if (crowding := self.crowding) else f"{told}."
+
+
+def latest_heads(rows: Iterable[LedgerRow]) -> list[LedgerRow]:
+    """Each run's latest row that has a head. Its first is estimated before the server has counted it."""
+    return list({row.run or row.conversation: row for row in rows if row.head_tokens}.values())
 
 
 def self_compacting(rows: Iterable[LedgerRow]) -> list[str]:

@@ -1,4 +1,4 @@
-"""hstar's own routes for programs: health, metrics and events."""
+"""hstar's own routes for programs: health, metrics, events and a model's window."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -49,6 +49,14 @@ def own_routes(
     async def event_feed(request: Request) -> Response:
         feed = _feed(events, request.scope["caller"])
         return StreamingResponse(feed, media_type=SSE.content_type, headers={"cache-control": "no-cache"})
+
+    @router.get(f"{STATUS_PAGE}window")
+    async def window(request: Request, model: str) -> Response:
+        """It loads no model, so a server that settles the window on loading may not tell yet."""
+        caller: Caller = request.scope["caller"]
+        caller.require(model)
+        route = await upstreams.route(model, caller.upstream_headers(request.headers), load=False)
+        return JSONResponse({"window": route.window})
 
     return router
 
