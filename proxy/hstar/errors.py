@@ -1,11 +1,15 @@
 """The ways a request ends in an error."""
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple, Self
 
 from hstar.jsonio import Json
 
 QUOTED_BYTES = 1000
+COMPLAINT_BYTES = 2000
+
+_OF_TEMPLATE = re.compile(rb"jinja|template|raise_exception", re.IGNORECASE)
 
 
 class Original(NamedTuple):
@@ -71,3 +75,14 @@ class CopiedMark(UpstreamError):
 
 class HangUp(Exception):
     """The client has gone."""
+
+
+def is_complaint(status: int, body: bytes) -> bool:
+    """Whether a server found fault with the request. A chat template's objection is a 500."""
+    return status in (400, 422) or (status == 500 and bool(_OF_TEMPLATE.search(body, 0, COMPLAINT_BYTES)))
+
+
+def complaint_in(error: UpstreamError) -> bytes | None:
+    if isinstance(error, UpstreamRefusal) and is_complaint(error.status, error.body):
+        return error.body[:COMPLAINT_BYTES]
+    return None

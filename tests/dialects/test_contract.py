@@ -32,14 +32,14 @@ def test_a_request_to_warm_the_cache_keeps_the_prompt(dialect, body):
     warm = dialect.read(dialect.unstreamed(dialect.with_output_cap(dialect.timeable(body), 1)))
     request = dialect.read(body)
     assert (warm.output_cap, warm.stream) == (1, False)
-    assert (warm.messages, warm.fixed) == (request.messages, request.fixed)
+    assert (warm.messages, warm.preamble) == (request.messages, request.preamble)
 
 
 def test_a_question_keeps_model_and_cap_but_not_the_prompt(dialect, body):
     question = dialect.question(dialect.with_output_cap(body, 77), "Why?")
     request = dialect.read(question)
     assert (request.model, request.output_cap, request.stream) == ("m", 77, False)
-    assert not any(request.fixed)
+    assert request.preamble.size == 0
     assert [item.text for item in transcript_of(dialect, question).items] == ["Why?"]
 
 

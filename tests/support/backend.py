@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import httpx
+
 from hstar.simulator.backend import Machine, simulated
 from tests.support.proxy import in_thread
 
@@ -80,6 +82,19 @@ class Wire(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
+    @property
+    def route(self):
+        return self.path.partition("?")[0]
+
+    def relay(self, url):
+        """Have another server answer, and return its response."""
+        headers = {name: value for name, value in self.headers.items() if name.lower() != "host"}
+        with httpx.Client(timeout=None, trust_env=False, verify=False) as http:
+            response = http.request(self.command, url + self.path, headers=headers, content=self.raw)
+        own = {name: value for name, value in response.headers.items() if name.startswith("x-hstar-")}
+        self.send(response.status_code, response.content, response.headers.get("content-type", ""), own)
+        return response
+
     def send(self, status, body, content_type="application/json", headers=None):
         data = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
@@ -119,16 +134,18 @@ class Wire(BaseHTTPRequestHandler):
             self.server.closed.set()
 
     def do_GET(self):
-        raw = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        raw = self.raw = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         received = Received(self.command, self.path, {k.lower(): v for k, v in self.headers.items()}, raw)
-        route, server = self.path.partition("?")[0], self.server
+        route, server = self.route, self.server
         server.everything.append(received)
+        self.body = received.body if raw.startswith(b'{"') else {}
+        if server.pages is None:
+            return server.default(self)
         if route in server.pages:
             return self.send(200, server.pages[route])
         if self.command != "POST" or route == "/api/show":
             return self.send(404, {"error": "no such route"})
         server.requests.append(received)
-        self.body = received.body if raw.startswith(b'{"') else {}
         return (server.script.popleft() if server.script else server.default)(self)
 
     do_POST = do_DELETE = do_GET
@@ -158,11 +175,20 @@ class Scripted(ThreadingHTTPServer):
         """The proxy hangs up on purpose in many tests."""
 
 
-@contextmanager
 def scripted(*script, default=None, pages=None, port=0):
     """A server of no known kind, unless `pages` (route to JSON) say otherwise."""
     listing = {"/v1/models": {"object": "list", "data": [{"id": "m", "object": "model"}]}}
-    with Scripted(port, script, default or says(), listing | (pages or {})) as server:
+    return _serving(Scripted(port, script, default or says(), listing | (pages or {})))
+
+
+def relaying(step):
+    """A server that gives every request to `step`, which may pass it on with `Wire.relay`."""
+    return _serving(Scripted(0, (), step, None))
+
+
+@contextmanager
+def _serving(server):
+    with server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server

@@ -6,7 +6,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,16 +46,26 @@ def free_port():
 
 
 @contextmanager
-def llama_server(model="slim", window=8192, slots=1, port=None, extra=(), template=JINJA_TEMPLATE):
+def llama_server(
+    model="slim", window=8192, slots=1, port=None, extra=(), template=JINJA_TEMPLATE, shows_prompts=False
+):
     """Yields the base URL. Each slot has `window` tokens. With `model=None` it is a router."""
     port = port or free_port()
     command = [require(SERVERS / "llama/bin/llama-server"), "--host", "127.0.0.1", "--port", port]
     command += ["--model", model_file(model)] if model else []
     command += ["--ctx-size", window * slots, "--parallel", slots, "--threads", THREADS, "--flash-attn", "on"]
     command += ["--chat-template-file", template, "--offline", "--no-webui", *extra]
-    url = f"http://127.0.0.1:{port}"
-    with tempfile.TemporaryDirectory() as home, _running(command, {"HOME": home}, f"{url}/health"):
+    url, debug = f"http://127.0.0.1:{port}", {"LLAMA_SERVER_SLOTS_DEBUG": "1"} if shows_prompts else {}
+    with (
+        tempfile.TemporaryDirectory() as home,
+        _running(command, {"HOME": home, **debug}, f"{url}/health"),
+    ):
         yield url
+
+
+def last_prompt(url):
+    """As a llama-server that `shows_prompts` rendered it."""
+    return httpx.get(f"{url}/slots", trust_env=False).json()[0]["prompt"]
 
 
 @contextmanager
@@ -91,20 +101,20 @@ class Ollama:
 
 
 @contextmanager
-def bare_ollama(port=None, **settings):
+def bare_ollama(port=None, log=None, **settings):
     """An Ollama with no models, and with a home of its own so that it sees none of the developer's."""
     program = require(SERVERS / "ollama/bin/ollama")
     with tempfile.TemporaryDirectory() as home:
         host = f"127.0.0.1:{port or free_port()}"
         ollama = Ollama(program, {"HOME": home, "OLLAMA_HOST": host, "OLLAMA_NO_CLOUD": "1", **settings})
-        with _running([program, "serve"], ollama.env, f"{ollama.url}/api/version"):
+        with _running([program, "serve"], ollama.env, f"{ollama.url}/api/version", log):
             yield ollama
 
 
 @contextmanager
-def _running(command, env, ready_url):
+def _running(command, env, ready_url, log=None):
     with (
-        tempfile.TemporaryFile() as log,
+        nullcontext(log) if log else tempfile.TemporaryFile() as log,
         started(command, grace_seconds=0, env=env, stdout=log, stderr=log) as process,
     ):
         if not _becomes_ready(process, ready_url):

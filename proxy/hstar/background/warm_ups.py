@@ -11,6 +11,7 @@ from hstar.background.tasks import Tasks
 from hstar.compaction.plan import Plan
 from hstar.conversation.counts import believed
 from hstar.conversation.decide import Assessment, Decision, due_soon, usable_draft
+from hstar.conversation.forwarding import forwarded
 from hstar.conversation.memory import StateCell
 from hstar.conversation.prefix_cache import guess_cache
 from hstar.conversation.prompt import Prompt
@@ -101,7 +102,7 @@ class WarmUps:
 
     async def _prefill(self, routed: RoutedRequest, compacted: Assessment) -> int:
         dialect, route, cell, prompt = routed.dialect, routed.route, routed.cell, compacted.prompt
-        body = dialect.unstreamed(route.body_for(dialect, routed.request, prompt, mark_cache=True))
+        body = dialect.unstreamed(forwarded(dialect, routed.request, prompt, route.recipient()).body)
         response = await ask(route, dialect, dialect.with_output_cap(body, 1))
         seen = response.measured(lambda tokens: guess_cache(cell.state, prompt, tokens))
         seen = seen and believed(cell.state, prompt, seen)

@@ -37,6 +37,8 @@ def _story(account: Account, steering: Steering) -> Iterator[str]:
     yield account.summary()
     yield f"The prompt is now {count(latest.input_tokens)} tokens, of {count(latest.original_tokens)} sent."
     yield from wishes(steering)
+    for adaptation, requests in account.adaptations.items():
+        yield f"Adapted ({adaptation}, {plural(requests, 'request')}): {adaptation.told}"
     yield from (f"{complaint(client)} {remedy(client)}" for client in self_compacting(account.rows))
     for compaction in account.compactions:
         row = compaction.row

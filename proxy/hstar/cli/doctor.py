@@ -16,6 +16,7 @@ from rich.text import Text
 
 from hstar.cli._options import with_settings
 from hstar.doctor import diagnosis
+from hstar.doctor.adaptations import of_adaptations
 from hstar.doctor.diagnosis import Finding, Level
 from hstar.doctor.probe import probe_cache
 from hstar.evaluation.client import RequestFailed, new_http_client
@@ -75,7 +76,7 @@ class Checkup:
                 if not model or self._serves(server, model):
                     findings += await self._check_server(http, server, model or self._usual_model(server))
         traffic = diagnosis.of_traffic(self.rows, self.windows) if store.level is Level.OK else []
-        return [*findings, store, *traffic]
+        return [*findings, store, *of_adaptations(self.rows, self.profiles), *traffic]
 
     def _read_store(self) -> Finding:
         folder, shared = self.settings.state_dir.absolute(), self.settings.store_url

@@ -153,6 +153,8 @@ def _rounded(value: Any) -> Any:
 def _cell(value: Any) -> Any:
     if isinstance(value, dict):
         value = " ".join(f"{name}={part}" for name, part in value.items())
+    elif isinstance(value, list):
+        value = " ".join(value)
     if not isinstance(value, str):
         return _rounded(value)
     text = display.printable(value)

@@ -5,14 +5,18 @@ one whole reply. Its methods never change their arguments, and leave unknown fie
 """
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import takewhile
 from typing import Any
 
 from hstar.dialects.framing import SSE, Framing
+from hstar.dialects.preamble import Preamble, Tool, ToolKeys, is_system
+from hstar.dialects.shapes import optional
 from hstar.jsonio import Json
-from hstar.messages.items import Call, Item
+from hstar.messages.items import Call, Item, Role
 
 _UNLIKE_IN_A_STREAM = (
     *("tools", "functions", "logprobs", "top_logprobs", "prompt_logprobs", "n_probs", "return_token_ids"),
@@ -34,8 +38,7 @@ class Request:
     model: str
     messages: list[Any]
     stream: bool
-    fixed: tuple[Any, ...] = ()
-    """Parts of the prompt outside `messages`, such as tools, as they came."""
+    preamble: Preamble
     output_cap: int | None = None
     wants_usage: bool = True
     json_format: JsonFormat | None = None
@@ -44,6 +47,11 @@ class Request:
     """A context window that the request itself sets."""
     opaque: bool = False
     """The body does not hold the history (the server keeps it), so it must pass untouched."""
+
+    @property
+    def history(self) -> list[Any]:
+        """The messages after the preamble."""
+        return self.messages[len(self.preamble.messages) :]
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,6 +114,9 @@ class Dialect(ABC):
     route: str
     framing: Framing = SSE
     messages_key = "messages"
+    system_key: str | None = None
+    """The body's key for the system text, if that need not be a message."""
+    tool_keys: ToolKeys
     format_keys: tuple[str, ...] = ()
     """The body's keys that constrain the form of the reply."""
     requires_cached_count = False
@@ -127,9 +138,33 @@ class Dialect(ABC):
     def edit(self, message: Json, before: Sequence[Item], after: Sequence[Item | None]) -> Json:
         """The message with its items edited. None marks a dropped item; at least one stays."""
 
-    @abstractmethod
+    def message(self, role: Role, text: str) -> Json:
+        """A new message of plain text."""
+        return {"role": role.value, "content": text}
+
+    def read_preamble(self, body: Json, messages: list[Any]) -> Preamble:
+        tools = tuple(Tool(each, self.tool_keys) for each in optional(body, "tools", list) or ())
+        system = body.get(self.system_key) if self.system_key else None
+        return Preamble(system, list(takewhile(is_system, messages)), tools)
+
+    def with_prompt(self, body: Json, preamble: Preamble, history: list[Any]) -> Json:
+        """The body with this preamble, and these messages after it."""
+        body = self.with_messages(body, [*preamble.messages, *history])
+        if self.system_key and (preamble.system or body.get(self.system_key)):
+            body[self.system_key] = preamble.system or ""
+        if preamble.tools or body.get("tools"):
+            body["tools"] = [tool.declared for tool in preamble.tools]
+        return body
+
     def tool_schemas(self, body: Json) -> Mapping[str, Json]:
-        """Each declared tool's schema for its arguments, by name."""
+        """Each tool's schema for its arguments, by name. A name that two namespaces share has none."""
+        declared = self.read_preamble(body, []).tools
+        tools = [each for tool in declared for each in tool.members or [tool] if self._takes_json(each)]
+        uses = Counter(tool.name for tool in tools)
+        return {tool.name: tool.schema or {} for tool in tools if tool.name and uses[tool.name] == 1}
+
+    def _takes_json(self, tool: Tool) -> bool:
+        return True
 
     def with_messages(self, body: Json, messages: list[Any]) -> Json:
         return body | {self.messages_key: messages}

@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from hstar.dialects.shapes import dig, expect, json_text, objects, optional, parse_object
+from hstar.dialects.shapes import dig, expect, json_text, optional, parse_object
 from hstar.jsonio import Json
 from hstar.messages.items import Call
 
@@ -33,7 +33,7 @@ def write_arguments(current: Any, text: str) -> Any:
     return current if parsed is None else parsed
 
 
-# Chat and Ollama both nest a call, and a tool, under the key `function`.
+# Chat and Ollama both nest a call under the key `function`.
 
 
 def read_call(call: Any, where: str) -> Call:
@@ -55,14 +55,6 @@ def with_arguments(calls: list[Json], before: Sequence[Call], after: Sequence[Ca
         call if new == old else call | {"function": _rewritten(dig(call, dict, "function") or {}, new)}
         for call, old, new in zip(calls, before, after, strict=True)
     ]
-
-
-def function_schemas(body: Json) -> dict[str, Json]:
-    return schemas_of([dig(tool, dict, "function") or {} for tool in objects(body, "tools")], "parameters")
-
-
-def schemas_of(tools: list[Json], key: str) -> dict[str, Json]:
-    return {name: dig(tool, dict, key) or {} for tool in tools if (name := dig(tool, str, "name"))}
 
 
 def _rewritten(function: Json, call: Call) -> Json:

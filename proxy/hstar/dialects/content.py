@@ -3,7 +3,7 @@
 from itertools import islice
 from typing import Any
 
-from hstar.dialects.shapes import BadShape, dig, expect
+from hstar.dialects.shapes import BadShape, dig, expect, objects
 from hstar.jsonio import Json
 
 _TEXT_TYPES = ("text", "input_text", "output_text")
@@ -44,6 +44,23 @@ def write_content(content: Any, before: str, after: str, text_type: str = "text"
     # Some servers refuse an empty text part.
     rewritten = [content[last] | {"text": after}] if after or len(positions) == len(content) else []
     return [*others, *rewritten, *content[last + 1 :]]
+
+
+def joined_content(first: Any, second: Any) -> Any:
+    """The text of both as one, so that it reads the same whether it came as a string or in parts."""
+    before, added = read_content(first, "content")[0], read_content(second, "content")[0]
+    others = [part for part in objects(second) if not is_text(part)]
+    if others and type(first) is not list:
+        like = next((part for part in second if is_text(part)), {"type": _text_type_beside(others[0])})
+        first = [like | {"text": before}]
+    joined = write_content(first, before, "\n\n".join(filter(None, (before, added))))
+    return [*joined, *others] if others else joined
+
+
+def _text_type_beside(part: Json) -> str:
+    return (
+        "input_text" if str(part.get("type")).startswith("input_") and "input_audio" not in part else "text"
+    )
 
 
 def without_attachments(content: Any, count: int, spared: tuple[str, ...] = ()) -> Any:

@@ -4,33 +4,22 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import accumulate, groupby, takewhile
+from itertools import accumulate, groupby, islice
 from typing import Any
 
-import orjson
-
 from hstar.dialects.base import Dialect, Request
+from hstar.dialects.preamble import Preamble
 from hstar.messages.chain import extend_chain
 from hstar.messages.items import Call, Item, Placed, Role
 from hstar.messages.steps import end_of_task, starts_step
-from hstar.messages.tokens import estimate_tokens
 from hstar.sanitize.first_sight import FirstSight
-
-
-@dataclass(frozen=True)
-class Preamble:
-    """Tools and leading system messages. Clients vary them, so they pass untouched and unhashed."""
-
-    fixed: tuple[Any, ...] = ()
-    messages: list[Any] = field(default_factory=list)
-    size: int = 0
 
 
 @dataclass(frozen=True)
 class Transcript:
     """The history after the preamble. The lists below `messages` have one entry for each item."""
 
-    preamble: Preamble = Preamble()
+    preamble: Preamble = field(default_factory=Preamble)
     messages: list[Any] = field(default_factory=list)
     sources: list[int] = field(default_factory=list)
     """The position in `messages` that the item came from."""
@@ -58,24 +47,14 @@ class Transcript:
         return self.totals[position - 1] if position else 0
 
 
-def read_preamble(dialect: Dialect, request: Request, known: Preamble) -> Preamble:
-    leading = list(takewhile(_is_system, request.messages))
-    if leading == known.messages and request.fixed == known.fixed:
-        return known
-    size = sum(estimate_tokens(orjson.dumps(part).decode()) for part in request.fixed if part)
-    for index, message in enumerate(leading):
-        size += sum(item.size for item in dialect.items_of(message, f"{dialect.messages_key}[{index}]"))
-    return Preamble(request.fixed, leading, size)
-
-
 def first_message(request: Request) -> Any:
     """The first message after the preamble, if there is one."""
-    return next((message for message in request.messages if not _is_system(message)), None)
+    return next(islice(request.messages, len(request.preamble.messages), None), None)
 
 
 def shared_messages(request: Request, known: Transcript) -> int:
     """How many of a known transcript's messages the request repeats."""
-    messages = request.messages[sum(1 for _ in takewhile(_is_system, request.messages)) :]
+    messages = request.history
     if messages[: len(known.messages)] == known.messages:
         return len(known.messages)
     pairs = enumerate(zip(messages, known.messages, strict=False))
@@ -86,7 +65,7 @@ def read_transcript(
     dialect: Dialect, request: Request, rules: FirstSight, known: Transcript, shared: int
 ) -> Transcript:
     """Read only what follows the `shared` messages that a known transcript has read already."""
-    preamble = read_preamble(dialect, request, known.preamble)
+    preamble = _checked_preamble(dialect, request, known.preamble)
     offset = len(preamble.messages)
     messages = known.messages[:shared] + request.messages[offset + shared :]
     reused = bisect_left(known.sources, shared)
@@ -120,8 +99,13 @@ def write_messages(dialect: Dialect, transcript: Transcript, kept: Iterable[Plac
     return messages
 
 
-def _is_system(message: Any) -> bool:
-    return type(message) is dict and message.get("role") in ("system", "developer")
+def _checked_preamble(dialect: Dialect, request: Request, known: Preamble) -> Preamble:
+    """The known one if it is the same, since that has been measured."""
+    if request.preamble == known:
+        return known
+    for index, message in enumerate(request.preamble.messages):
+        dialect.items_of(message, f"{dialect.messages_key}[{index}]")
+    return request.preamble
 
 
 def _turns_from(items: list[Item], start: int) -> int:

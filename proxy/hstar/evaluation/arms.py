@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from hstar.conversation.forwarding import Recipient, forwarded
 from hstar.dialects.registry import CHAT
 from hstar.evaluation.following import Follower
 from hstar.evaluation.meter import Reader, Work, turn_starts
@@ -56,9 +57,9 @@ class Hstar(Arm):
     """The request's tools, if it has any."""
 
     async def fit(self, history: list[Json]) -> list[Json]:
-        body = {"messages": history} | self.fixed
-        assessment, _ = await self.follower.see(CHAT.read(body))
-        messages: list[Json] = assessment.prompt.written_into(body, CHAT)["messages"]
+        request = CHAT.read({"messages": history} | self.fixed)
+        assessment, _ = await self.follower.see(request)
+        messages: list[Json] = forwarded(CHAT, request, assessment.prompt, Recipient("")).body["messages"]
         return messages
 
     def served(self, work: Work) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import orjson
 
+from hstar.adaptations import Support
 from hstar.learning.curves import Speeds, bucket_of, fit_speeds
 from hstar.learning.obstacles import Obstacle
 from hstar.learning.reasoning import Shown
@@ -61,6 +62,7 @@ class Observation:
     """The machine's speed changed at this time."""
     obstacle: Obstacle | None = None
     reasoning_shown: Shown | None = None
+    support: dict[str, Support] | None = None
 
 
 @dataclass
@@ -73,6 +75,8 @@ class Evidence:
     buckets: dict[tuple[Phase, int], list[Sample]] = field(default_factory=dict)
     reasoning_shown: Shown = Shown.ALL
     obstacles: Counter[Obstacle] = field(default_factory=Counter)
+    support: dict[str, Support] = field(default_factory=dict)
+    """How the server treats each form of request, as far as is known."""
     newest: float = 0.0
     """The time of the newest sample."""
 
@@ -91,6 +95,7 @@ class Evidence:
         self.observations += bool(observation.samples)
         self.window = observation.window or self.window
         self.reasoning_shown = observation.reasoning_shown or self.reasoning_shown
+        self.support.update(observation.support or {})
         if observation.obstacle:
             self.obstacles[observation.obstacle] += 1
         if observation.cache_hit is not None:
@@ -149,6 +154,7 @@ def dump_evidence(evidence: Evidence) -> bytes:
         "cache_hits": list(evidence.cache_hits),
         "reasoning_shown": evidence.reasoning_shown,
         "obstacles": {obstacle.value: count for obstacle, count in evidence.obstacles.items()},
+        "support": evidence.support,
         "samples": [_fields(sample) for bucket in evidence.buckets.values() for sample in bucket],
     }
     return orjson.dumps(stored)
@@ -170,6 +176,7 @@ def load_evidence(data: bytes) -> Evidence:
         evidence.obstacles.update(
             {Obstacle(name): count for name, count in stored.get("obstacles", {}).items()}
         )
+        evidence.support.update({form: Support(said) for form, said in stored.get("support", {}).items()})
         for fields in stored["samples"]:
             if None not in fields:
                 own, load = fields[:_OWN_FIELDS], Load(*fields[_OWN_FIELDS:])

@@ -1,26 +1,39 @@
 """Requests to count tokens. A client that is told the size of its whole history compacts it by itself."""
 
 from dataclasses import dataclass
+from http import HTTPStatus
 
 import orjson
 
+from hstar.adaptations import Adaptation, Support
+from hstar.background.learner import Learner
+from hstar.conversation.forwarding import forwarded
 from hstar.conversation.memory import conversation_id
 from hstar.conversation.prompt import Prompt
+from hstar.dialects.base import Dialect
+from hstar.dialects.fit.forms import Form, suspects
 from hstar.dialects.registry import CHAT, MESSAGES, RESPONSES
 from hstar.dialects.shapes import expect
 from hstar.dialects.transcript import Transcript, read_transcript
+from hstar.errors import is_complaint
 from hstar.jsonio import loads
+from hstar.learning.calibration import Calibration
+from hstar.pipeline.adapt import Adapter
+from hstar.pipeline.exchange import Exchange
 from hstar.pipeline.turn import Caller
 from hstar.store.async_store import AsyncStore
 from hstar.store.plans import Plans
 from hstar.store.runs import Runs
-from hstar.upstream.routing import Upstreams
+from hstar.telemetry.metrics import Metrics
+from hstar.upstream.link import body_of, relayed_headers
+from hstar.upstream.routing import Route, Upstreams
 
 COUNTING_ROUTES = {
     "/v1/messages/count_tokens": MESSAGES,
     "/v1/responses/input_tokens": RESPONSES,
     "/v1/chat/completions/input_tokens": CHAT,
 }
+_NO_SUCH_ROUTE = (HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED, HTTPStatus.NOT_IMPLEMENTED)
 
 
 @dataclass(frozen=True)
@@ -28,25 +41,53 @@ class Counting:
     store: AsyncStore
     runs: Runs
     upstreams: Upstreams
+    learner: Learner
+    adapter: Adapter
+    metrics: Metrics
 
-    async def as_forwarded(
-        self, caller: Caller, path: str, model: str, headers: dict[str, str], raw: bytes
-    ) -> bytes:
-        """The body under the plan in force. No plan is made, and an unreadable body stays as it is."""
-        dialect = COUNTING_ROUTES[path]
+    async def serve(self, exchange: Exchange, caller: Caller, model: str, raw: bytes) -> bool:
+        """Count what a turn would forward, under the plan in force. False if the body can only be relayed."""
+        dialect = COUNTING_ROUTES[exchange.scope["path"]]
+        headers = caller.upstream_headers(exchange.headers) | {"content-type": "application/json"}
         try:
             request = dialect.read(expect(loads(raw), dict, "body"))
+            if request.opaque:
+                return False
             transcript = read_transcript(dialect, request, caller.rules.first_sight, Transcript(), 0)
         except ValueError:
-            return raw
-        if request.opaque:
-            return raw
+            return False
+        await self.upstreams.server_for(model)  # so that a pool knows its dead members
         route = await self.upstreams.route(model, headers, load=False)
+        route = await self.adapter.informed(route, dialect, request, caller.tuning, ask=route.info.loaded)
         conversation = conversation_id(caller.workspace, transcript)
         steering = await self.runs.steering_for(conversation, transcript.items)
         plans = Plans(self.store, caller.workspace, route.info.model, caller.tuning, steering)
-        body = (await plans.latest(Prompt(transcript))).written_into(request.body, dialect)
+        prompt = await plans.latest(Prompt(transcript))
         try:
-            return raw if body is request.body else orjson.dumps(body)
+            body = forwarded(dialect, request, prompt, route.recipient()).body
+            encoded, size = raw if body is request.body else orjson.dumps(body), prompt.size
         except orjson.JSONEncodeError:  # nested too deeply to write
-            return raw
+            return False
+
+        target = exchange.scope["path"] + exchange.query
+        async with route.server.link.send("POST", target, headers, encoded) as response:
+            status, said = response.status_code, await body_of(response)
+        lacks_route = status in _NO_SUCH_ROUTE and route.info.known
+        # A turn finds its way round such a refusal, but a count is not worth several tries.
+        is_unfit = is_complaint(status, said) and any(suspects(request, said))
+        if not ((lacks_route or is_unfit) and caller.tuning.allows(Adaptation.TOKEN_COUNT)):
+            await exchange.start(status, relayed_headers(response))
+            await exchange.write(said, last=True)
+            return True
+        if lacks_route:
+            self.adapter.note(route, dialect, [Form.TOKEN_COUNT], Support.LACKING)
+        self.adapter.estimated_for[conversation] = True
+        self.metrics.adapted(caller.workspace, route.info.model, Adaptation.TOKEN_COUNT)
+        await self._estimate(exchange, dialect, route, size)
+        return True
+
+    async def _estimate(self, exchange: Exchange, dialect: Dialect, route: Route, size: int) -> None:
+        tokens = Calibration(self.learner.profile(route.identity).typical.token_scale).tokens(size)
+        kind = {"object": "response.input_tokens"} if dialect is RESPONSES else {}
+        exchange.note("adapted", Adaptation.TOKEN_COUNT)
+        await exchange.respond(200, orjson.dumps(kind | {"input_tokens": tokens}), {})

@@ -6,6 +6,7 @@ from time import monotonic, time
 
 from cachetools import LRUCache, cached
 
+from hstar.adaptations import Adaptation
 from hstar.dialects.base import Dialect, Usage
 from hstar.errors import RequestError
 from hstar.pipeline.learn import Balance
@@ -47,6 +48,7 @@ class Journal:
     budget: Budget | None = None
     route: Route | None = None
     attempt: Attempt | None = None
+    adaptations: tuple[Adaptation, ...] = ()
     response: UpstreamResponse | None = None
     repaired: Repaired | None = None
     balance: Balance | None = None
@@ -100,6 +102,7 @@ def _row_of(journal: Journal, status: int | None) -> LedgerRow:
         status=status,
         total_seconds=monotonic() - journal.arrived,
         fallbacks=sum(event.kind == "fallback" for event in journal.events),
+        adaptations=[each.value for each in journal.adaptations] or None,
     )
     if turn := journal.turn:
         row.model_requested, row.action = turn.request.model, turn.plain_action
@@ -176,6 +179,7 @@ def _log(journal: Journal, row: LedgerRow) -> None:
         "run": row.run,
         "model": repr(row.model_used[:100]) if row.model_used else None,
         "action": row.action,
+        "adapted": ",".join(row.adaptations or ()) or None,
         "original": row.original_tokens,
         "in": row.input_tokens,
         "cached": row.cache_read_tokens,

@@ -11,24 +11,13 @@ from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Mark, Plan
 from hstar.conversation.decide import Assessment
 from hstar.conversation.prompt import Prompt
-from hstar.errors import UpstreamError, UpstreamRefusal
 from hstar.pipeline.turn import Attempt, Rewrite, Turn
 from hstar.upstream.server import Need
 
 log = logging.getLogger(__name__)
 
-READ_BYTES = 2000
-_OF_TEMPLATE = re.compile(rb"jinja|template|raise_exception", re.IGNORECASE)
 _OF_REASONING = re.compile(rb"reasoning|thinking", re.IGNORECASE)
 _OF_BINDING = re.compile(rb"signature|prefix|binding|bound", re.IGNORECASE)
-
-
-def complaint_in(error: UpstreamError) -> bytes | None:
-    """What the server said, if it found fault with the request. A chat template's objection is a 500."""
-    if not isinstance(error, UpstreamRefusal):
-        return None
-    said = error.body[:READ_BYTES]
-    return said if error.status in (400, 422) or (error.status == 500 and _OF_TEMPLATE.search(said)) else None
 
 
 def likely_need(turn: Turn, attempt: Attempt, plan: Plan, complaint: bytes) -> Need | None:
@@ -51,7 +40,7 @@ def with_reasoning(plan: Plan) -> Plan:
 
 def without_extras(turn: Turn, attempt: Attempt) -> Attempt | None:
     plain = replace(attempt, plain=True)
-    return plain if plain.body(turn) != attempt.body(turn) else None
+    return plain if plain.fitted(turn).body != attempt.fitted(turn).body else None
 
 
 def without_rewrite(rewrite: Rewrite) -> Rewrite | None:

@@ -1,10 +1,12 @@
 """Relay: give the client the reply in the form that it asked for."""
 
+from collections.abc import Sequence
 from time import time
 from uuid import uuid4
 
 import orjson
 
+from hstar.adaptations import Adaptation
 from hstar.dialects.base import Signal
 from hstar.jsonio import Json
 from hstar.pipeline.exchange import Exchange
@@ -42,11 +44,15 @@ class Relay:
         if self._turn.request.stream and self._ping_interval and not self._turn.bypass:
             self._exchange.keep_alive(self._dialect, self._ping_interval)
 
-    def describe(self, attempt: Attempt) -> None:
+    def describe(self, attempt: Attempt, adaptations: Sequence[Adaptation]) -> None:
         """Set the headers that say what is being forwarded."""
         note, rewrite = self._exchange.note, attempt.rewrite
         note("action", rewrite.action if rewrite else self._turn.plain_action)
         note("model", attempt.route.model)
+        if adaptations:
+            note("adapted", ", ".join(adaptations))
+        else:  # an earlier attempt may have gone to another server
+            self._exchange.notes.pop("x-hstar-adapted", None)
         if rewrite is None:
             return
         if rewrite.prewarm_seconds is not None and "x-hstar-compaction" not in self._exchange.notes:

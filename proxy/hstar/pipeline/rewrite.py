@@ -10,10 +10,10 @@ from hstar.background.warm_ups import WarmUps
 from hstar.conversation.decide import after_overflow, decision_for
 from hstar.conversation.prompt import Prompt
 from hstar.conversation.savings import CompactionCost
-from hstar.errors import CopiedMark, StreamGarbled, UpstreamError
+from hstar.errors import CopiedMark, StreamGarbled, UpstreamError, complaint_in
+from hstar.pipeline.adapt import Adapter
 from hstar.pipeline.overflow import MAX_OVERFLOWS, fitting_cap, learn_from_overflow, overflow_in
 from hstar.pipeline.refusals import (
-    complaint_in,
     likely_need,
     own_history,
     with_reasoning,
@@ -34,6 +34,7 @@ from hstar.upstream.server import Need
 class Rewriter:
     compactors: Compactors
     learner: Learner
+    adapter: Adapter
     idle: IdleWork
     warm_ups: WarmUps
     metrics: Metrics
@@ -48,6 +49,8 @@ class Rewriter:
         routed, transcript = self._routed(turn, history, route), history.transcript
         routed.cell.state = routed.cell.state.on(route.server.link.name).arrived(turn.arrived)
         warm_up = await self.idle.make_way(route.server, routed.cell, Prompt(transcript))
+        route = await self.adapter.informed(route, turn.dialect, turn.request, turn.tuning)
+        routed = routed if route is routed.route else replace(routed, route=route)
 
         usually_shown = self.learner.profile(route.identity).evidence.reasoning_shown
         routed.cell.state, transcript = routed.cell.state.reading(transcript, usually_shown)
@@ -88,8 +91,16 @@ class Rewriter:
         elif isinstance(error, StreamGarbled):
             amended = without_extras(turn, attempt)
         elif (complaint := complaint_in(error)) is not None:
-            amended = await self._back_out(turn, attempt, rewrite, complaint, emit)
+            amended = self._adapted(turn, attempt, complaint) or await self._back_out(
+                turn, attempt, rewrite, complaint, emit
+            )
         return amended or attempt, amended is not None
+
+    def _adapted(self, turn: Turn, attempt: Attempt, complaint: bytes) -> Attempt | None:
+        """With one more adaptation, if the complaint points to any that changes the request."""
+        routes = self.adapter.after_refusal(attempt.route, turn.request, turn.tuning, complaint)
+        attempts = map(attempt.by_way_of, routes)
+        return next((each for each in attempts if each.fitted(turn).body != attempt.fitted(turn).body), None)
 
     async def _back_out(
         self, turn: Turn, attempt: Attempt, rewrite: Rewrite, complaint: bytes, emit: Emit

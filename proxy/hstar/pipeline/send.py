@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import orjson
 
-from hstar.conversation.marks import REMINDER, copies_mark
+from hstar.conversation.marks import copies_mark
+from hstar.dialects.fit.fitting import Fitted
 from hstar.errors import CopiedMark, StreamGarbled
 from hstar.jsonio import Json, may_hold_half_emoji
 from hstar.pipeline.overflow import refuse_silent_cut
@@ -14,22 +15,18 @@ from hstar.pipeline.turn import Attempt, Rewrite, Turn
 from hstar.upstream.dispatch import UpstreamResponse, dispatch
 
 
-async def send(turn: Turn, attempt: Attempt, relay: Relay) -> UpstreamResponse:
+async def send(turn: Turn, attempt: Attempt, fitted: Fitted, relay: Relay) -> UpstreamResponse:
     """Raises UpstreamError. A live stream reaches the client through the relay before this returns."""
     dialect, route, rewrite, request = turn.dialect, attempt.route, attempt.rewrite, turn.request
     if rewrite:
         refuse_silent_cut(turn, rewrite)
-    body, shows_marks = attempt.body(turn), bool(rewrite and rewrite.sent.plan)
-    if attempt.reminded and shows_marks:
-        reminder = {"role": "user", "content": REMINDER}
-        body = dialect.with_messages(body, [*body[dialect.messages_key], reminder])
-    relay.describe(attempt)
+    body, shows_marks = fitted.body, bool(rewrite and rewrite.sent.plan)
+    relay.describe(attempt, fitted.adaptations)
     own_usage = body.get("stream_options") != request.body.get("stream_options")
     relay.expect(own_usage=own_usage, marks=shows_marks)
 
-    response = await dispatch(
-        route, dialect, _encoded(turn, body), turn.query, relay if request.stream else None
-    )
+    listener = relay if request.stream else None
+    response = await dispatch(route, dialect, _encoded(turn, body), turn.query, listener, fitted.stand_ins)
     if response.garbled and not request.stream:
         message = f"The upstream at {route.server.link.url} sent a stream that cannot be read."
         raise StreamGarbled(502, "upstream_bad_reply", message)

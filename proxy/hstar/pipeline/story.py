@@ -7,12 +7,14 @@ from functools import partial
 
 import orjson
 
+from hstar.adaptations import Adaptation, Support
 from hstar.background.learner import Learner
 from hstar.background.warm_ups import WarmUps
 from hstar.conversation.memory import Memory
 from hstar.dialects.base import Dialect
 from hstar.dialects.shapes import BadShape
 from hstar.errors import HangUp, OwnFault, RequestError, UpstreamError
+from hstar.pipeline.adapt import Adapter
 from hstar.pipeline.admit import admit, budget_of, identify
 from hstar.pipeline.exchange import Exchange
 from hstar.pipeline.failover import Failover
@@ -40,6 +42,7 @@ class Pipeline:
     runs: Runs
     upstreams: Upstreams
     rewriter: Rewriter
+    adapter: Adapter
     warm_ups: WarmUps
     learner: Learner
     ledger: Ledger
@@ -93,7 +96,9 @@ class Pipeline:
         attempt = journal.attempt = await self.rewriter.rewrite(turn, history, route, None, emit)
         while True:
             try:
-                response = journal.response = await send(turn, attempt, relay)
+                fitted = attempt.fitted(turn)
+                journal.adaptations = fitted.adaptations
+                response = journal.response = await send(turn, attempt, fitted, relay)
                 break
             except UpstreamError as error:
                 if relay.begun:
@@ -105,6 +110,10 @@ class Pipeline:
                     attempt = journal.attempt = await self.rewriter.rewrite(
                         turn, history, route, attempt, emit
                     )
+        if attempt.route.suspected:
+            self.adapter.note(attempt.route, turn.dialect, attempt.route.suspected, Support.REFUSED)
+        if history and self.adapter.estimated_for.pop(history.id, False):
+            journal.adaptations += (Adaptation.TOKEN_COUNT,)
 
         repair = Repair(self.upstreams, self.metrics, turn, response, emit)
         repaired = journal.repaired = await repair.run(already_sent=relay.is_live and response.raw is None)

@@ -1,19 +1,20 @@
 """The values that a turn's steps hand to one another."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 from hstar.background.routed import RoutedRequest
 from hstar.conversation.decide import Assessment, Rules
+from hstar.conversation.forwarding import forwarded
 from hstar.conversation.memory import Conversation
 from hstar.conversation.prompt import Prompt
 from hstar.conversation.savings import CompactionCost
 from hstar.dialects.base import Dialect, Request
+from hstar.dialects.fit.fitting import Fitted
 from hstar.dialects.transcript import Transcript
 from hstar.errors import RequestError
-from hstar.jsonio import Json
 from hstar.runs.steering import UNSTEERED, plan_basis
 from hstar.settings import Tuning
 from hstar.store.runs import RunTurn
@@ -149,13 +150,17 @@ class Attempt:
     reminded: bool = False
     """The model is told not to copy a mark."""
 
-    def body(self, turn: Turn) -> Json:
-        """The client's own object if nothing is to change."""
+    def by_way_of(self, route: Route) -> "Attempt":
+        """The same, with more known of its server."""
+        rewrite = self.rewrite and replace(self.rewrite, routed=replace(self.rewrite.routed, route=route))
+        return replace(self, route=route, rewrite=rewrite)
+
+    def fitted(self, turn: Turn) -> Fitted:
+        """Its body is the client's own object if nothing is to change."""
         dialect, request, route, rewrite = turn.dialect, turn.request, self.route, self.rewrite
         prompt = rewrite.sent if rewrite and turn.may_change and not self.backed_out else None
-        body = route.body_for(dialect, request, prompt, mark_cache=not self.plain)
-        if self.output_cap:
-            body = dialect.with_output_cap(body, self.output_cap)
-        if rewrite is None or self.plain:
-            return body
-        return route.server.timing.timeable(route.backend, dialect, request, body, turn.may_change)
+        fitted = forwarded(dialect, request, prompt, route.recipient(not self.plain), reminded=self.reminded)
+        body = dialect.with_output_cap(fitted.body, self.output_cap) if self.output_cap else fitted.body
+        if rewrite and not self.plain:
+            body = route.server.timing.timeable(route.backend, dialect, request, body, turn.may_change)
+        return Fitted(body, fitted.adaptations, fitted.stand_ins)

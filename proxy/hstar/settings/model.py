@@ -2,7 +2,7 @@
 
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 from platformdirs import user_state_path
@@ -18,7 +18,7 @@ from pydantic import (
     model_validator,
 )
 
-from hstar.settings.section import Section, listed
+from hstar.settings.section import Section, listed, off_for_false
 from hstar.settings.tuning import Tuning
 
 DEFAULT_UPSTREAM = "default"
@@ -40,11 +40,6 @@ def _expanded(path: Path) -> Path:
         raise ValueError("starts with ~ and the name of no user") from None
 
 
-def _off_for_false(value: Any) -> Any:
-    """YAML has several spellings of `off`."""
-    return "off" if str(value).lower() in ("false", "no", "off") else value
-
-
 BaseUrl = Annotated[str, AfterValidator(_base_url)]
 Urls = Annotated[
     list[str],
@@ -53,7 +48,7 @@ Urls = Annotated[
 ]
 Names = Annotated[list[str], BeforeValidator(listed)]
 Key = Annotated[SecretStr, Field(min_length=1)]
-CacheMarkers = Annotated[Literal["off", "5m", "1h"], BeforeValidator(_off_for_false)]
+CacheMarkers = Annotated[Literal["off", "5m", "1h"], BeforeValidator(off_for_false)]
 
 
 class Labels(Section):

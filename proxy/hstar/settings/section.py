@@ -14,6 +14,11 @@ def listed(value: Any) -> Any:
     return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 
+def off_for_false(value: Any) -> Any:
+    """YAML has several spellings of `off`."""
+    return "off" if str(value).lower() in ("false", "no", "off") else value
+
+
 class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid",

@@ -13,8 +13,9 @@ from pydantic import (
     model_validator,
 )
 
+from hstar.adaptations import Adaptation
 from hstar.repair.checks import Rule
-from hstar.settings.section import Section, listed
+from hstar.settings.section import Section, listed, off_for_false
 
 PRESETS: dict[str, dict[str, Any]] = {
     "window": {"max_messages": 20, "keep_last": 4, "reply_chars": 500, "tool_result_chars": 2000},
@@ -71,6 +72,11 @@ class Tuning(Section):
     """Hold each run's latest prompt in memory, to read and search on its page."""
     prewarm: bool = True
     """Prefill a compacted prompt between turns, where that is safe and pays."""
+    adapt: Annotated[Literal["auto", "always", "off"], BeforeValidator(off_for_false)] = "auto"
+    """Fit requests to the server and its chat template: where it needs that, always, or not at all."""
+    adapt_except: Annotated[list[Adaptation], BeforeValidator(listed)] = []
+    """Adaptations never to make: system_messages, alternation, function_tools, schemas, token_count,
+    retold_history."""
 
     instruction_share: Annotated[float, Field(gt=0, le=0.75)] = 0.25
     """Share of the window that earlier instructions may take before any is left out."""
@@ -128,6 +134,9 @@ class Tuning(Section):
     """Stop and ask after a task type's limit of model turns."""
     turn_limits: dict[str, PositiveInt] = {}
     """Limits by task type. Giving any turns budgets on."""
+
+    def allows(self, adaptation: Adaptation) -> bool:
+        return self.adapt != "off" and not self.shadow and adaptation not in self.adapt_except
 
     @model_validator(mode="before")
     @classmethod

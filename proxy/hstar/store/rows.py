@@ -70,3 +70,5 @@ class LedgerRow:
     instructions_dropped: int | None = None
     client_compacted: str | None = None
     """The client's name, or `unknown`, if it had just compacted its own history."""
+    adaptations: list[str] | None = None
+    """What was changed so that the server would take the request."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import inf
 
+from hstar.adaptations import Adaptation
 from hstar.runs.contents import Kind
 from hstar.runs.crowding import Crowding, crowding_of
 from hstar.runs.steering import Steering
@@ -152,6 +153,12 @@ class Account:
     def cached_share(self) -> float | None:
         prompts = sum(row.input_tokens or 0 for row in self.rows if row.cache_read_tokens is not None)
         return (self.totals.cache_read_tokens or 0) / prompts if prompts else None
+
+    @cached_property
+    def adaptations(self) -> Counter[Adaptation]:
+        """On how many requests each was made. A later release may have written others."""
+        known = {each.value: each for each in Adaptation}
+        return Counter(known[name] for row in self.rows for name in row.adaptations or () if name in known)
 
     @property
     def crowding(self) -> Crowding | None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 from prometheus_client.metrics import disable_created_metrics
 
+from hstar.adaptations import Adaptation
 from hstar.learning.report import ProfileReport
 from hstar.store.rows import LedgerRow
 from hstar.telemetry.events import Event
@@ -45,6 +46,7 @@ class Metrics:
         self._actions = counter(
             "history_actions", "Turns, by what was done to the history.", *SCOPE, "action"
         )
+        self._adaptations = counter("adaptations", "Requests fitted to their server.", *SCOPE, "adaptation")
         self._unmanaged = counter("unmanaged_requests", "Requests relayed without being read.", "route")
         self._failures = counter("failures", "Failures of an optimisation or of the store.", "step")
 
@@ -88,6 +90,9 @@ class Metrics:
         scope = (row.workspace, self._models.label(row.model_used or row.model_requested, admit=answered))
         self._requests[*scope, row.dialect, row.outcome].inc()
         self._actions[*scope, row.action].inc()
+        for adaptation in row.adaptations or ():
+            if adaptation != Adaptation.TOKEN_COUNT:  # each count was counted as it was made
+                self._adaptations[*scope, adaptation].inc()
         self._count_time(scope, row)
         self._count_spend((*scope, self._task_types.label(row.task_type, admit=answered)), row)
         if row.input_tokens is not None and row.input_tokens > 0:
@@ -116,6 +121,9 @@ class Metrics:
             case "needs_continuation" | "budget_exhausted":
                 task_type = self._task_types.label(details["task_type"], admit=False)
                 self._budgets[workspace, task_type, event.kind].inc()
+
+    def adapted(self, workspace: str, model: str, adaptation: Adaptation) -> None:
+        self._adaptations[workspace, self._models.label(model, admit=False), adaptation].inc()
 
     def failure(self, step: str) -> None:
         self._failures[step,].inc()

@@ -9,6 +9,7 @@ import httpx
 import orjson
 
 from hstar.dialects.base import Dialect, Reply, Signal
+from hstar.dialects.fit.functions import RestoredStream, StandIns
 from hstar.dialects.framing import Splitter
 from hstar.dialects.shapes import dig
 from hstar.errors import Original, UpstreamError, UpstreamRefusal
@@ -67,7 +68,12 @@ class UpstreamResponse:
 
 
 async def dispatch(
-    route: Route, dialect: Dialect, body: bytes, query: str = "", listener: Listener | None = None
+    route: Route,
+    dialect: Dialect,
+    body: bytes,
+    query: str = "",
+    listener: Listener | None = None,
+    stand_ins: StandIns | None = None,
 ) -> UpstreamResponse:
     """Raises UpstreamError. Cancelling this closes the connection, which stops the model."""
     link = route.server.link
@@ -82,7 +88,7 @@ async def dispatch(
             if response.status_code != 200:
                 raise UpstreamRefusal(link.url, response.status_code, await body_of(response), relayed)
             if content_type == dialect.framing.content_type:
-                stream, raw = _Stream(link, dialect, listener), None
+                stream, raw = _Stream(link, dialect, listener, stand_ins), None
                 whole = await stream.read(response, relayed)
                 first_output, only_call, garbled = (
                     stream.first_output,
@@ -92,6 +98,8 @@ async def dispatch(
             else:
                 raw, first_output, only_call, garbled = await body_of(response), None, False, False
                 whole = _whole_reply(link, Original(200, relayed, raw))
+                if stand_ins and (restored := stand_ins.restored(whole)) is not whole:
+                    whole, raw = restored, orjson.dumps(restored)
     reply = route.server.timing.without_filler(route.backend, dialect, dialect.reply_of(whole))
     held_back = only_call and route.backend.holds_back_calls
     return UpstreamResponse(route, whole, raw, reply, relayed, span, first_output, held_back, garbled)
@@ -105,8 +113,11 @@ async def ask(route: Route, dialect: Dialect, body: Json) -> UpstreamResponse:
 
 
 class _Stream:
-    def __init__(self, link: Link, dialect: Dialect, listener: Listener | None) -> None:
+    def __init__(
+        self, link: Link, dialect: Dialect, listener: Listener | None, stand_ins: StandIns | None
+    ) -> None:
         self._link, self._dialect, self._listener = link, dialect, listener
+        self._restoring = stand_ins and RestoredStream(stand_ins)
         self._assembler, self._splitter = dialect.assembler(), Splitter(dialect.framing)
         self._closed = self.garbled = False
         self.first_output: float | None = None
@@ -145,6 +156,13 @@ class _Stream:
             return
         if event is None and self._dialect.framing.payload(frame).strip() not in (b"", b"[DONE]"):
             self.garbled = True
+        if event and self._restoring:
+            for each in self._restoring.events_for(event):
+                self._pass_on(frame if each is event else self._dialect.frame(each), each)
+        else:
+            self._pass_on(frame, event)
+
+    def _pass_on(self, frame: bytes, event: Json | None) -> None:
         signal = Signal.OTHER if event is None else self._assembler.feed(event)
         if signal is Signal.ERROR and event:
             refusal = UpstreamRefusal(self._link.url, _status_in(event), orjson.dumps(event), {})

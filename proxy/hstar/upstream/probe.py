@@ -13,6 +13,7 @@ from typing import Any
 
 import httpx
 
+from hstar.errors import is_complaint
 from hstar.jsonio import Json, loads
 from hstar.upstream.transport import wire_headers
 
@@ -64,6 +65,10 @@ class ProbeResponse:
     @property
     def ok(self) -> bool:
         return self.status == HTTPStatus.OK
+
+    def rendered(self, prompt: str) -> str | None:
+        """The prompt found in this answer, or an empty one if the template refused to make any."""
+        return "" if is_complaint(self.status, self.body) else prompt or None
 
     @property
     def fields(self) -> Fields:

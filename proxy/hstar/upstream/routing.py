@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from hstar.conversation.prompt import Prompt
-from hstar.dialects.base import Dialect, Request
+from hstar.conversation.forwarding import Recipient
+from hstar.dialects.base import Request
+from hstar.dialects.fit.forms import Form
 from hstar.errors import UpstreamError
-from hstar.jsonio import Json
 from hstar.learning.evidence import Identity
 from hstar.settings import DEFAULT_UPSTREAM, Labels, Model, Settings, Upstream
 from hstar.upstream.catalog import Spawn
@@ -43,6 +43,10 @@ class Route:
     needs: frozenset[Need] = frozenset()
     session: str = ""
     """What keeps a conversation on one server of a pool."""
+    lacking: frozenset[Form] = frozenset()
+    """The forms of request that are adapted for it."""
+    suspected: frozenset[Form] = frozenset()
+    """Those of them that only a refusal of this request points to."""
 
     @property
     def backend(self) -> BackendSpec:
@@ -61,16 +65,9 @@ class Route:
         """A request may set a window of its own, up to the length that the model was trained for."""
         return min(request.window, self.info.max_window or request.window) if request.window else self.window
 
-    def body_for(self, dialect: Dialect, request: Request, prompt: Prompt | None, mark_cache: bool) -> Json:
-        """The request's body with this route's model, the prompt's messages and any cache markers."""
-        body = request.body if self.model == request.model else request.body | {"model": self.model}
-        if prompt is None:
-            return body
-        body = prompt.written_into(body, dialect)
-        if prompt.plan and Need.UNBOUND_THINKING in self.needs:
-            body = dialect.unbound(body)
-        marker = _CACHE_MARKERS.get(self.server.link.upstream.cache_markers)
-        return dialect.with_cache_markers(body, marker) if marker and mark_cache else body
+    def recipient(self, mark_cache: bool = True) -> Recipient:
+        marker = _CACHE_MARKERS.get(self.server.link.upstream.cache_markers) if mark_cache else None
+        return Recipient(self.model, self.lacking, Need.UNBOUND_THINKING in self.needs, marker)
 
 
 def identity_of(upstream: str, labels: Labels, info: ModelInfo) -> Identity:

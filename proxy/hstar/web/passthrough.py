@@ -60,8 +60,11 @@ class Passthrough:
         if unmanaged:
             self._announce(route)
         model = model or caller.model or self._settings.default_model or ""
-        if path in COUNTING_ROUTES and not (caller.tuning.shadow or wants_bypass(exchange.headers)):
-            body = await self._counting.as_forwarded(caller, path, caller.model or model, headers, body)
+        is_count = exchange.scope["method"] == "POST" and path in COUNTING_ROUTES
+        if is_count and not (caller.tuning.shadow or wants_bypass(exchange.headers)):
+            with exchange.until_hangup():
+                if await self._counting.serve(exchange, caller, caller.model or model, body):
+                    return
         server = await self._upstreams.server_for(model)
         uses_model = generates or path in _ALSO_BUSY
         with exchange.until_hangup():

@@ -14,6 +14,7 @@ from hstar.background.tasks import Tasks
 from hstar.background.upkeep import Upkeep
 from hstar.background.warm_ups import WarmUps
 from hstar.conversation.memory import Memory
+from hstar.pipeline.adapt import Adapter
 from hstar.pipeline.counting import Counting
 from hstar.pipeline.rewrite import Rewriter
 from hstar.pipeline.story import Pipeline
@@ -75,16 +76,18 @@ class Configured:
         memory = before.pipeline.memory if before and same_tunings(before.settings, settings) else Memory()
 
         compactors = Compactors(store, learner, Summariser(upstreams, metrics))
+        adapter = Adapter(learner)
         warm_ups = WarmUps(idle, compactors, learner, tasks, metrics, publish)
-        rewriter = Rewriter(compactors, learner, idle, warm_ups, metrics)
+        rewriter = Rewriter(compactors, learner, adapter, idle, warm_ups, metrics)
+        counting = Counting(store, runs, upstreams, learner, adapter, metrics)
 
         self.settings: Settings = settings
         self.upstreams: Upstreams = upstreams
         self.access = Access(settings)
         self.pipeline: Pipeline = Pipeline(
-            settings, memory, runs, upstreams, rewriter, warm_ups, learner, ledger, metrics, publish
+            settings, memory, runs, upstreams, rewriter, adapter, warm_ups, learner, ledger, metrics, publish
         )
-        self.passthrough = Passthrough(settings, upstreams, idle, metrics, Counting(store, runs, upstreams))
+        self.passthrough = Passthrough(settings, upstreams, idle, metrics, counting)
         self.routers = (
             own_routes(upstreams, store, metrics, services.events, services.temporary),
             status_routes(upstreams, store, ledger, runs, learner, tasks),

@@ -24,12 +24,13 @@ class Chat(ChatFamily):
 
     def read(self, body: Json) -> Request:
         stream_options = optional(body, "stream_options", dict) or {}
+        messages = read_messages(body)
         return Request(
             body,
             model=optional(body, "model", str) or "",
-            messages=read_messages(body),
+            messages=messages,
             stream=bool(optional(body, "stream", bool)),
-            fixed=(optional(body, "tools", list),),
+            preamble=self.read_preamble(body, messages),
             output_cap=min(filter(None, [positive(body, key) for key in _CAP_KEYS]), default=None),
             wants_usage=bool(stream_options.get("include_usage")),
             json_format=_json_format(optional(body, "response_format", dict) or {}),

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hstar.dialects.base import Assembler, Dialect, JsonFormat, Reply, Request, Usage
-from hstar.dialects.calls import schemas_of
 from hstar.dialects.chat.items import read_messages
 from hstar.dialects.content import read_content, reply_text, with_reply_text
 from hstar.dialects.framing import NAMED_SSE
 from hstar.dialects.markers import has_markers, with_marker
 from hstar.dialects.messages.items import edit_message, read_message, with_inputs
 from hstar.dialects.messages.stream import MessagesAssembler, events_of, input_text
+from hstar.dialects.preamble import ToolKeys
 from hstar.dialects.shapes import count, dig, objects, only, optional, positive, without
 from hstar.jsonio import Json
 from hstar.messages.items import Call, Item
@@ -32,18 +32,21 @@ class Messages(Dialect):
     name = "messages"
     route = "/v1/messages"
     framing = NAMED_SSE
+    system_key = "system"
+    tool_keys = ToolKeys("input_schema")
     format_keys = ("output_config", "output_format")
 
     def read(self, body: Json) -> Request:
         read_content(body.get("system"), "system")
         # The second name is the one that structured output had as a beta.
         wanted = dig(body, dict, "output_config", "format") or dig(body, dict, "output_format")
+        messages = read_messages(body)
         return Request(
             body,
             model=optional(body, "model", str) or "",
-            messages=read_messages(body),
+            messages=messages,
             stream=bool(optional(body, "stream", bool)),
-            fixed=(body.get("system"), optional(body, "tools", list)),
+            preamble=self.read_preamble(body, messages),
             output_cap=positive(body, "max_tokens"),
             json_format=JsonFormat(dig(wanted, dict, "schema")) if wanted else None,
         )
@@ -53,9 +56,6 @@ class Messages(Dialect):
 
     def edit(self, message: Json, before: Sequence[Item], after: Sequence[Item | None]) -> Json:
         return edit_message(message, before, after)
-
-    def tool_schemas(self, body: Json) -> Mapping[str, Json]:
-        return schemas_of(objects(body, "tools"), "input_schema")
 
     def with_output_cap(self, body: Json, cap: int) -> Json:
         """Servers refuse a thinking budget that is not below the cap, so it shrinks too."""

@@ -37,7 +37,7 @@ class Ollama(ChatFamily):
             model=optional(body, "model", str) or "",
             messages=messages,
             stream=optional(body, "stream", bool) is not False,
-            fixed=(optional(body, "tools", list),),
+            preamble=self.read_preamble(body, messages),
             output_cap=positive(options, "num_predict", "options"),
             json_format=_json_format(body.get("format")),
             window=positive(options, "num_ctx", "options"),

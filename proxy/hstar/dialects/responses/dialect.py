@@ -4,15 +4,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hstar.dialects.base import Assembler, Dialect, JsonFormat, Reply, Request, Usage
-from hstar.dialects.calls import arguments_text, schemas_of
+from hstar.dialects.calls import arguments_text
 from hstar.dialects.chat.dialect import openai_error, timed
 from hstar.dialects.content import reply_text, with_reply_text
 from hstar.dialects.framing import NAMED_SSE
+from hstar.dialects.preamble import Tool, ToolKeys
 from hstar.dialects.responses.items import edit_entry, is_reference, read_entry
 from hstar.dialects.responses.stream import ResponsesAssembler, events_of, is_call
 from hstar.dialects.shapes import BadShape, count, dig, objects, only, optional, positive
 from hstar.jsonio import Json
-from hstar.messages.items import Call, Item
+from hstar.messages.items import Call, Item, Role
 
 # With any of these the server holds a part of the prompt, or the reply.
 _SERVER_STATE = ("previous_response_id", "conversation", "prompt", "background")
@@ -24,6 +25,8 @@ class Responses(Dialect):
     route = "/v1/responses"
     framing = NAMED_SSE
     messages_key = "input"
+    system_key = "instructions"
+    tool_keys = ToolKeys("parameters")
     requires_cached_count = True
     format_keys = ("text",)
 
@@ -34,12 +37,13 @@ class Responses(Dialect):
             entries = [{"role": "user", "content": entries}]
         if type(entries) is not list or not (entries or stateful or body.get("instructions")):
             raise BadShape("input", "a string, or an array of at least one item")
+        optional(body, "instructions", str)
         return Request(
             body,
             model=optional(body, "model", str) or "",
             messages=entries,
             stream=bool(optional(body, "stream", bool)),
-            fixed=(optional(body, "instructions", str), optional(body, "tools", list)),
+            preamble=self.read_preamble(body, entries),
             output_cap=positive(body, "max_output_tokens"),
             json_format=_json_format(dig(optional(body, "text", dict), dict, "format") or {}),
             opaque=stateful or not entries or any(map(is_reference, entries)),
@@ -51,10 +55,11 @@ class Responses(Dialect):
     def edit(self, message: Json, before: Sequence[Item], after: Sequence[Item | None]) -> Json:
         return edit_entry(message, before[0], after[0] or before[0])
 
-    def tool_schemas(self, body: Json) -> Mapping[str, Json]:
-        tools = objects(body, "tools")
-        tools += [member for namespace in tools for member in objects(namespace, "tools")]
-        return schemas_of([tool for tool in tools if tool.get("type") == "function"], "parameters")
+    def message(self, role: Role, text: str) -> Json:
+        return {"type": "message"} | super().message(role, text)
+
+    def _takes_json(self, tool: Tool) -> bool:
+        return tool.kind == "function"
 
     def with_output_cap(self, body: Json, cap: int) -> Json:
         return body | {"max_output_tokens": cap}

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from hstar.jsonio import Json
 from hstar.upstream.kinds.info import ModelInfo
 from hstar.upstream.probe import Probe
 
@@ -15,6 +16,8 @@ class BackendSpec:
     """Asked before each request, where a description that is out of date would do harm."""
     fresh_seconds: float = 5.0
     """How long a description is used before it is renewed in the background."""
+    render: Callable[[Probe, Json], Awaitable[str | None]] | None = None
+    """The prompt that it makes of a chat body: empty if its template refuses, None if it does not say."""
 
     self_hosted: bool = True
     """An extra request costs only time."""

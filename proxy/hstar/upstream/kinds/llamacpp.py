@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 from hstar.dialects.registry import CHAT
+from hstar.jsonio import Json
 from hstar.upstream.kinds.backend import BackendSpec
 from hstar.upstream.kinds.info import Kind, ModelInfo, file_name, quantisation_in
 from hstar.upstream.probe import ASK_TIMEOUT_S, LOAD_TIMEOUT_S, Fields, Probe
@@ -53,6 +54,11 @@ async def _describe_routed(probe: Probe, cards: list[Fields], model: str, *, loa
     )
 
 
+async def render(probe: Probe, body: Json, route: str = "/apply-template") -> str | None:
+    page = await probe.ask(route, post=body)
+    return page.rendered(page.fields["prompt"].text)
+
+
 def _names(card: Fields) -> list[str]:
     return [card["id"].text, *(alias.text for alias in card["aliases"].rows)]
 
@@ -68,4 +74,4 @@ def _cache_types(options: dict[str, str]) -> str:
     return "" if keys == values == DEFAULT_CACHE_TYPE else f"{keys}/{values}"
 
 
-BACKEND = BackendSpec(describe, timed_dialects=(CHAT.name,), counts_cached=True)
+BACKEND = BackendSpec(describe, render=render, timed_dialects=(CHAT.name,), counts_cached=True)

@@ -10,6 +10,7 @@ import re
 from dataclasses import replace
 from http import HTTPStatus
 
+from hstar.jsonio import Json
 from hstar.upstream.kinds.backend import BackendSpec
 from hstar.upstream.kinds.info import Kind, ModelInfo
 from hstar.upstream.probe import LOAD_TIMEOUT_S, Fields, Probe, Unreachable
@@ -46,6 +47,14 @@ async def unchanged(probe: Probe, info: ModelInfo) -> bool:
     except Unreachable:
         return False
     return running is not None and running["context_length"].count in (info.window, None)
+
+
+async def render(probe: Probe, body: Json) -> str | None:
+    """A version that does not know the flag writes one token instead."""
+    options = (body.get("options") or {}) | {"num_predict": 1}
+    asked = body | {"_debug_render_only": True, "stream": False, "options": options}
+    page = await probe.ask("/api/chat", post=asked, patience_s=LOAD_TIMEOUT_S)
+    return page.rendered(page.fields["_debug_info"]["rendered_template"].text)
 
 
 def full_name(model: str) -> str:
@@ -89,5 +98,10 @@ def _modelfile_window(shown: Fields) -> int | None:
 
 
 BACKEND = BackendSpec(
-    describe, unchanged, cuts_silently=True, window_setting="OLLAMA_CONTEXT_LENGTH", holds_back_calls=True
+    describe,
+    unchanged,
+    render=render,
+    cuts_silently=True,
+    window_setting="OLLAMA_CONTEXT_LENGTH",
+    holds_back_calls=True,
 )

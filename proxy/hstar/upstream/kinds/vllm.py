@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from hstar.jsonio import Json
 from hstar.upstream.kinds.backend import BackendSpec
 from hstar.upstream.kinds.info import Kind, ModelInfo, quantisation_in
 from hstar.upstream.probe import Probe
@@ -33,6 +34,14 @@ async def describe(probe: Probe, model: str, load: bool) -> ModelInfo:
     )
 
 
+async def render(probe: Probe, body: Json) -> str | None:
+    page = await probe.ask("/tokenize", post=body)
+    if page.ok:
+        tokens = page.fields["tokens"].value
+        page = await probe.ask("/detokenize", post={"model": body["model"], "tokens": tokens})
+    return page.rendered(page.fields["prompt"].text)
+
+
 def _cache_labels(metrics: bytes) -> dict[str, str]:
     line = next((line for line in metrics.splitlines() if line.startswith(CACHE_METRIC)), b"")
     with suppress(ValueError):
@@ -43,6 +52,7 @@ def _cache_labels(metrics: bytes) -> dict[str, str]:
 
 BACKEND = BackendSpec(
     describe,
+    render=render,
     counts_cached=True,
     can_stream=True,  # except with a field such as prompt_logprobs
 )

@@ -86,9 +86,8 @@ def render_run(
 
 def _inspect(prompt: Prompt, steering: Steering, pattern: re.Pattern[str] | None, start: int) -> Inspection:
     messages, items = list(messages_of(prompt)), prompt.transcript.items
-    preamble = "\n".join(
-        _strings_in([prompt.transcript.preamble.messages, *prompt.transcript.preamble.fixed])
-    )
+    declared = [tool.declared for tool in prompt.transcript.preamble.tools]
+    preamble = "\n".join([*prompt.transcript.preamble.texts, *_strings_in(declared)])
     in_history = in_prompt = in_preamble = False
     if pattern:
         in_preamble = pattern.search(preamble) is not None

@@ -1,0 +1,1 @@
+"""Fitting a request to what a server and its chat template take."""

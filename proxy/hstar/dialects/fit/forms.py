@@ -1,0 +1,97 @@
+"""The forms of request that not every server takes, and how to tell that a server lacks one."""
+
+import re
+from collections.abc import Iterator, Mapping
+from enum import StrEnum
+
+from hstar.adaptations import Adaptation, Support
+from hstar.dialects.base import Request
+from hstar.dialects.preamble import is_system
+from hstar.dialects.schemas import blames_schema
+from hstar.jsonio import Json
+
+CUSTOM_ENTRIES = ("custom_tool_call", "custom_tool_call_output")
+
+_OF_ORDER = re.compile(rb"alternat|consecutive|successive|after role|role order", re.IGNORECASE)
+_OF_ROLES = re.compile(rb"system|developer|\broles?\b", re.IGNORECASE)
+_OF_TOOL_TYPES = re.compile(rb"custom|namespace|type of 'item'|(?:tool|item)s?\W.{0,20}type", re.IGNORECASE)
+
+
+class Form(StrEnum):
+    FIRST_DEVELOPER = "first developer"
+    SECOND_SYSTEM = "second system"
+    SECOND_DEVELOPER = "second developer"
+    LATER_SYSTEM = "later system"
+    LATER_DEVELOPER = "later developer"
+    NAMESPACE_TOOL = "namespace tool"
+    CUSTOM_TOOL = "custom tool"
+    REPEATED_ROLE = "repeated role"
+    ANY_SCHEMA = "any schema"
+    TOKEN_COUNT = "token count"
+
+    @property
+    def adaptation(self) -> Adaptation:
+        """What is done where a server lacks it."""
+        return _ADAPTATIONS.get(self, Adaptation.SYSTEM_MESSAGES)
+
+    def key(self, dialect: str) -> str:
+        """Its name in a profile. A server reads each dialect with other code."""
+        return f"{dialect}: {self}"
+
+
+_ADAPTATIONS = {
+    Form.NAMESPACE_TOOL: Adaptation.FUNCTION_TOOLS,
+    Form.CUSTOM_TOOL: Adaptation.FUNCTION_TOOLS,
+    Form.REPEATED_ROLE: Adaptation.ALTERNATION,
+    Form.ANY_SCHEMA: Adaptation.SCHEMAS,
+    Form.TOKEN_COUNT: Adaptation.TOKEN_COUNT,
+}
+
+
+def adaptations_for(support: Mapping[str, Support]) -> set[Adaptation]:
+    """Those that a profile calls for, in any dialect."""
+    lacking = {key.partition(": ")[2] for key, known in support.items() if known is not Support.WHOLE}
+    return {form.adaptation for form in Form if form in lacking}
+
+
+def droppable_forms(request: Request) -> set[Form]:
+    """The request's forms that a server may leave out without a word, and so has to be asked about."""
+    found = leading_forms(request)
+    for message in request.history:
+        if is_system(message):
+            found.add(later_form(message))
+        elif message.get("namespace"):
+            found.add(Form.NAMESPACE_TOOL)
+        elif message.get("type") in CUSTOM_ENTRIES:
+            found.add(Form.CUSTOM_TOOL)
+    for tool in request.preamble.tools:
+        if tool.kind == "namespace":
+            found.add(Form.NAMESPACE_TOOL)
+        if any(each.kind == "custom" for each in (tool, *tool.members)):
+            found.add(Form.CUSTOM_TOOL)
+    # Only Responses has these, though another dialect may use the same words.
+    return found if "input" in request.body else found - {Form.NAMESPACE_TOOL, Form.CUSTOM_TOOL}
+
+
+def leading_forms(request: Request) -> set[Form]:
+    roles = ["system"] * bool(request.preamble.system) + [each["role"] for each in request.preamble.messages]
+    first = {Form.FIRST_DEVELOPER} if roles[:1] == ["developer"] else set()
+    return first | {Form(f"second {role}") for role in roles[1:]}
+
+
+def later_form(system_message: Json) -> Form:
+    return Form(f"later {system_message['role']}")
+
+
+def suspects(request: Request, complaint: bytes) -> Iterator[set[Form]]:
+    """The forms that a refusal may be about, the likeliest first."""
+    if _OF_ORDER.search(complaint):
+        yield {Form.REPEATED_ROLE}
+    for wording, adaptation in (
+        (_OF_ROLES, Adaptation.SYSTEM_MESSAGES),
+        (_OF_TOOL_TYPES, Adaptation.FUNCTION_TOOLS),
+    ):
+        if wording.search(complaint):
+            yield {form for form in droppable_forms(request) if form.adaptation is adaptation}
+    if blames_schema(complaint):
+        yield {Form.ANY_SCHEMA}
