@@ -13,8 +13,7 @@ from pathlib import Path
 
 import click
 
-from scripts.clients.catalog import CLIENTS
-from scripts.clients.recipe import read_recipe
+from scripts.clients.catalog import CLIENTS, installed
 from scripts.clients.session import Session, run_session
 from scripts.clients.verdict import faults_of
 
@@ -30,17 +29,11 @@ def main(folder: Path, names: tuple[str, ...], keep: bool, by_hand: bool) -> Non
 
 
 def _try(name: str, folder: Path, keep: bool, by_hand: bool) -> bool:
-    client = CLIENTS[name]
-    version = read_recipe(client.heading).version
-    prefix = folder / f"{name}-{version}"
-    if not (prefix / "installed").exists():
-        client.install(prefix, version)
-        (prefix / "installed").touch()
-
+    client, prefix = CLIENTS[name], installed(name, folder)
     scratch = Path(tempfile.mkdtemp(prefix=f"hstar-{name}-")).resolve()
     session = run_session(client, prefix, scratch, by_hand)
     faults = list(faults_of(session))
-    click.echo(f"{'FAIL' if faults else 'ok':4} {name} {version}: {_figures(session)}")
+    click.echo(f"{'FAIL' if faults else 'ok':4} {prefix.name}: {_figures(session)}")
     for fault in faults:
         click.echo(f"       {fault}")
     if faults or keep:

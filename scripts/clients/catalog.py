@@ -9,6 +9,7 @@ from typing import Literal
 
 from scripts.clients.model import Said
 from scripts.clients.project import NUDGE, RULE, RULE_AT, STEPS, TASK, module
+from scripts.clients.recipe import read_recipe
 
 Reply = Callable[[int, Path], Said]
 
@@ -183,3 +184,14 @@ CLIENTS = {
         files={"agent.py": Path(__file__).with_name("sdk_agent.py").read_text()},
     ),
 }
+
+
+def installed(name: str, folder: Path) -> Path:
+    """The folder of the version that the docs name, which is installed there if it is not yet."""
+    client = CLIENTS[name]
+    version = read_recipe(client.heading).version
+    prefix = folder / f"{name}-{version}"
+    if not (prefix / "installed").exists():
+        client.install(prefix, version)
+        (prefix / "installed").touch()
+    return prefix

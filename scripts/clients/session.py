@@ -48,7 +48,7 @@ class Session:
         return [row for row in self.rows if row.output_tokens == TURN_TOKENS]
 
     def answer(self, wire: Wire) -> None:
-        if wire.path.partition("?")[0].endswith("count_tokens"):
+        if wire.route.endswith("count_tokens"):
             return wire.send(404, {"error": "no such route"})
         with self._lock:
             turn, is_turn = len(self.turns), self._is_turn(wire.body)
