@@ -43,7 +43,7 @@ def test_the_description_keeps_its_place_and_gains_what_was_lost():
 
 
 @pytest.mark.parametrize(
-    "pattern", ["^(?!a).*$", "^a+?$", "^a$|^b$", r"^a\$", "^(a$", "^a)$", "^a{3,1}$", "^(a|)+$", "^[]$", "^"]
+    "pattern", ["^(?!a).*$", "^a+?$", "^a$|^b$", r"^a\$", "^(a$", "^a)$", "^a{3,1}$", "^(a*)*$", "^[]$", "^"]
 )
 def test_a_pattern_that_is_not_known_to_work_goes(pattern):
     assert "pattern" not in loosened(TEXT | {"pattern": pattern})
@@ -162,6 +162,8 @@ GENERATING = "Unable to generate parser for this template. Automatic parser gene
         ("\n------------\nWhile executing If at line 12, column 13 in source:", True),
         ("NotImplemented: map: filter-mapping not implemented", True),
         ("json: cannot unmarshal bool into Go struct field ToolFunction.tools.function.parameters", True),
+        ("json: cannot unmarshal bool into Go struct field ToolFunctionParameters.properties", True),
+        ("JSON is nested more than 128 levels deep", True),
         ("Value looks like object, but can't find closing '}' symbol", True),
         (GENERATING + "\n------------\nWhile executing CallExpression at line 85, column 32", False),
         ("json: cannot unmarshal number into Go struct field ChatRequest.model of type string", False),

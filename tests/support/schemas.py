@@ -61,6 +61,8 @@ FORMS = {
     "escape in a class": noted(NO_GRAMMAR, TEXT, "pattern", r"^[a-z\.]+$"),
     "long repeat": noted(NO_GRAMMAR, TEXT, "pattern", "^[a-z]{1,5000}$"),
     "repeated accent": noted(NO_GRAMMAR, TEXT, "pattern", "^é+$"),
+    "repeated code": noted(NO_GRAMMAR, TEXT, "pattern", r"^\x41+$"),
+    "repeat of nothing": noted(NO_GRAMMAR, TEXT, "pattern", "^(a|)+$"),
     "posix class": noted(FATAL, TEXT, "pattern", "^[[:alpha:]]+$"),
     "stray brace": noted(FATAL, TEXT, "pattern", "^a}$"),
     "glob": noted(FATAL, TEXT, "pattern", "^*$"),

@@ -32,12 +32,14 @@ _POINTER = re.compile(
     r"|/items|/additionalProperties)+"
 )
 
-_ESCAPE = r"\\(?:[][\\nrt]|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4})"
+_CODE = r"\\x[0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}"
 _TOKEN = re.compile(
     rf"""
       (?P<open>\((?:\?:)?) | (?P<bar>\|)
-    | [^\x00-\x7f]  # Never repeated, because only its last byte would be.
-    | (?: (?P<close>\)) | \[\^?+(?:[^]\\\x00-\x1f]|{_ESCAPE})+\] | {_ESCAPE} | \\[$^.(){{}}|*+?]
+    | [^\x00-\x7f] | {_CODE}  # Never repeated, because only the last byte would be.
+    | (?: (?P<close>\))
+        | \[\^?+ (?:[^]\\\x00-\x1f] | \\[][\\nrt] | {_CODE})+ \]
+        | \\[][\\nrt$^.(){{}}|*+?]
         | [^][$^(){{}}|*+?\\\x00-\x1f] )
       (?P<repeat> [*+?] | \{{(?P<least>[0-9]{{1,4}})(?:,(?P<most>[0-9]{{1,4}})?)?\}} )?
     """,
@@ -101,7 +103,7 @@ def _is_plain(pattern: str) -> bool:
             groups[-1].append(True)
         else:
             hollow = bool(token["close"]) and any(groups.pop())
-            # To repeat what can be empty is left recursion.
+            # Repeating what can be empty may compile to left recursion.
             if not groups or most < max(least, 1) or (hollow and token["repeat"] not in (None, "?")):
                 return False
             groups[-1][-1] &= hollow or least == 0

@@ -24,10 +24,10 @@ _WORTH_SAYING = re.compile(r"pattern|type|\$ref|(min|max)(Length|Items)")
 _ANYTHING = "Any value."
 
 _COMPLAINT = re.compile(
-    rb"JSON schema|failed to parse grammar|min_value or max_value|json\.exception\.type_error"
+    rb"JSON (schema|is nested)|failed to parse grammar|min_value or max_value|json\.exception\.type_error"
     # A template's own objections, such as to the order of messages, come from a call to raise_exception.
     rb"|While executing (?!CallExpression)|NotImplemented: "
-    rb"|Go struct field \S*tools\.|Value looks like object"
+    rb"|unmarshal .*Tool(Function|Property)|Value looks like object"
 )
 
 
