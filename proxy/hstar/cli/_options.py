@@ -37,7 +37,20 @@ POLICY_SETTINGS = (
     "pin_patterns",
     "recall",
 )
+MAIN_OPTIONS = ("upstream", "upstream_api_key", "default_model", "window", "prefer", "inspect", "config")
 _READ = "hstar.read_settings"
+
+
+class FewFirst(click.Command):
+    """Its help has the options that most people need ahead of all the rest."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        options = (each for each in self.get_params(ctx) if isinstance(each, click.Option))
+        rows = {each.name: row for each in options if (row := each.get_help_record(ctx))}
+        with formatter.section("Main options"):
+            formatter.write_dl([rows.pop(name) for name in MAIN_OPTIONS])
+        with formatter.section("Other options"):
+            formatter.write_dl(list(rows.values()))
 
 
 def with_settings(*names: str) -> Callable[[Command], Command]:

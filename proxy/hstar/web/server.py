@@ -6,8 +6,9 @@ import logging
 import signal
 import socket
 import sys
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from typing import Any, TypeVar
 
 import httpx
 import uvicorn
@@ -23,6 +24,8 @@ from hstar.web.reload import as_far_as_possible, changed
 from hstar.web.services import Services
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 THREAD_SLICE_SECONDS = 0.0005
 """How long the planner's thread can keep the event loop waiting. The default is ten times this."""
@@ -111,9 +114,23 @@ def serve(settings: Settings, read_again: Callable[[], Settings]) -> None:
     log.info(
         "Set your agent's base_url to %s/v1. The status page is %s%s", server.url, server.url, STATUS_PAGE
     )
+    run_tuned(server.serve([server.socket]))
+
+
+def run_tuned(main: Coroutine[Any, Any, T]) -> T:
+    """asyncio.run for a process that is given over to the proxy."""
     gc.freeze()  # what is imported lives for good, so collections need not walk it
     sys.setswitchinterval(THREAD_SLICE_SECONDS)
-    server.run([server.socket])
+    with asyncio.Runner(loop_factory=_new_loop) as runner:
+        return runner.run(main)
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    try:
+        import uvloop
+    except ImportError:  # there is none for Windows
+        return asyncio.SelectorEventLoop()
+    return uvloop.new_event_loop()
 
 
 @asynccontextmanager
