@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -13,6 +14,8 @@ import httpx
 import psutil
 import pytest
 
+from hstar.cli._options import ALL_SETTINGS
+from hstar.settings.sources import flag_of
 from tests.support.backend import scripted
 from tests.support.proxy import HSTAR, eventually, proxy, stored_rows
 
@@ -26,12 +29,22 @@ print(os.environ["ANTHROPIC_BASE_URL"])
 sys.exit(7)
 """
 COUNTS_INTERRUPTS = """
-import os, signal, sys
+import os, select, signal, sys
 heard = []
 signal.signal(signal.SIGINT, lambda *_: (heard.append(1), os.write(1, b"interrupted\\n")))
 print(os.environ["ANTHROPIC_BASE_URL"], flush=True)
+while not select.select([0], [], [], 0.05)[0]:  # a signal just before a read would wait for its end
+    pass
 input()
 sys.exit(len(heard))
+"""
+TELLS_ITS_TUNING = """
+import asyncio, gc, sys
+from hstar.cli import main, run
+async def tell(*_):
+    print(type(asyncio.get_running_loop()).__module__, gc.get_freeze_count() > 0, sys.getswitchinterval())
+run._run = tell
+main()
 """
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 
@@ -109,6 +122,39 @@ def test_a_window_too_small_for_a_known_client_is_named_before_it_starts(flags, 
     claude.chmod(0o755)
     before = run(*flags, "--window", window, claude).stderr.partition("began")[0]
     assert ("too small for claude" in before, "Widen the window to 32,768" in before) == (warned, warned)
+
+
+@pytest.fixture
+def codex(tmp_path):
+    (path := tmp_path / "codex").write_text(f"#!{sys.executable}\n{ASKS}")
+    path.chmod(0o755)
+    return path
+
+
+@pytest.mark.parametrize(("window", "used"), [(1_000_000, 250_000), (131_072, 131_072)])
+def test_codexs_window_is_narrowed_to_where_hstar_compacts_first(flags, codex, tmp_path, window, used):
+    result = run(*flags, "--window", window, codex)
+    assert [row.window for row in stored_rows(tmp_path)] == [used]
+    assert len(result.stderr.splitlines()) == 2
+
+
+def test_an_hstar_that_is_joined_cannot_be_narrowed_so_the_user_is_told(backend, codex, tmp_path):
+    with proxy(backend.url, tmp_path, window=1_000_000) as hstar:
+        result = run("--port", httpx.URL(hstar.url).port, "--state-dir", tmp_path, codex)
+    assert result.returncode == 7
+    assert "give `hstar serve` --window 250000" in result.stderr
+
+
+def test_it_has_the_event_loop_and_the_collector_settings_of_serve(flags):
+    command = [sys.executable, "-c", TELLS_ITS_TUNING, "run", *map(str, flags), "true"]
+    assert subprocess.check_output(command, text=True).split() == ["uvloop", "True", "0.0005"]
+
+
+def test_its_help_has_a_few_flags_first_and_every_flag_once():
+    parts = run("--help").stdout.split("Other options:")
+    main, other = (re.findall(r"^  (--[\w-]+)", part, re.MULTILINE) for part in parts)
+    assert (main[0], len(main)) == ("--upstream", 7)
+    assert sorted(main + other) == sorted(["--config", *map(flag_of, ALL_SETTINGS)])
 
 
 def test_a_command_that_cannot_run_has_the_shells_status(flags, tmp_path):

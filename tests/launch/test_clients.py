@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from dataclasses import replace
 
 import pytest
 
@@ -11,7 +12,7 @@ MODEL = 'org/café "7b":q4'
 TARGET = Target("http://127.0.0.1:9", "the-key", [MODEL])
 
 
-def given(program, environ=None, target=TARGET):
+def given(program, environ=None, target=TARGET, arguments=()):
     """The set-up, and the text of its files."""
     files = {}
 
@@ -19,7 +20,7 @@ def given(program, environ=None, target=TARGET):
         files[name] = text
         return name
 
-    return set_up(program, target, environ or {}, write), files
+    return set_up(program, target, environ or {}, write, arguments), files
 
 
 @pytest.mark.parametrize("program", RECIPES)
@@ -51,6 +52,71 @@ def test_codexs_flags_are_toml():
     config = tomllib.loads("\n".join(flag.removeprefix("--config=") for flag in given("codex")[0].flags))
     assert config["model"] == MODEL
     assert config["model_providers"][config["model_provider"]]["base_url"] == TARGET.v1
+    assert config["model_auto_compact_token_limit_scope"] == "body_after_prefix"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "disabled"),
+    [
+        ([], True),
+        (["--permission-mode", "plan"], True),
+        (["auto", "--permission-mode"], True),
+        (["--permission-mode", "auto"], False),
+        (["--permission-mode=auto"], False),
+    ],
+)
+def test_claude_code_loses_auto_mode_unless_it_is_asked_for_and_is_given_no_permission(arguments, disabled):
+    setup, files = given("claude", arguments=arguments)
+    settings = json.loads(files["settings.json"])
+    del settings["env"]
+    assert settings == ({"disableAutoMode": "disable"} if disabled else {})
+    assert setup.flags == ["--settings", "settings.json"]
+
+
+def test_claude_code_is_kept_from_every_cloud_and_its_subagents_get_the_model():
+    setup, files = given("claude")
+    clouds = ("BEDROCK", "VERTEX", "FOUNDRY", "MANTLE", "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD")
+    for variables in setup.variables, json.loads(files["settings.json"])["env"]:
+        assert {variables[f"CLAUDE_CODE_USE_{cloud}"] for cloud in clouds} == {""}
+        assert variables["CLAUDE_CODE_SUBAGENT_MODEL"] == MODEL
+
+
+@pytest.fixture
+def repository(tmp_path, monkeypatch):
+    """Worked in from its folder `src`."""
+    for folder in ".git", "src", "home":
+        (tmp_path / folder).mkdir()
+    monkeypatch.chdir(tmp_path / "src")
+    return tmp_path
+
+
+def aiders_map(environ=None, window=16_384, arguments=()):
+    variables = given("aider", environ, replace(TARGET, window=window), arguments)[0].variables
+    return {name.removeprefix("AIDER_MAP_"): value for name, value in variables.items() if "AIDER" in name}
+
+
+@pytest.mark.parametrize(("window", "tokens"), [(None, 1024), (4096, 1024), (16_384, 2048), (131_072, 4096)])
+def test_aiders_map_is_sized_for_the_real_window_and_drawn_once(repository, window, tokens):
+    assert aiders_map(window=window) == {
+        "TOKENS": str(tokens),
+        "REFRESH": "manual",
+        "MULTIPLIER_NO_FILES": "1",
+    }
+
+
+@pytest.mark.parametrize(
+    "file", ["src/.aider.conf.yml", ".aider.conf.yml", "home/.aider.conf.yml", "own.yml"]
+)
+def test_what_the_user_set_for_aiders_map_stands(repository, file):
+    (repository / file).write_text("map-tokens: 0\n")
+    environ = {"HOME": str(repository / "home"), "AIDER_MAP_REFRESH": "always"}
+    assert aiders_map(environ, arguments=["-c", "../own.yml"]) == {"MULTIPLIER_NO_FILES": "1"}
+
+
+@pytest.mark.parametrize("content", [b"{", b"- a list", b"\xff"])
+def test_a_broken_config_is_left_for_aider_to_report(repository, content):
+    (repository / ".aider.conf.yml").write_bytes(content)
+    assert aiders_map()["TOKENS"] == "2048"
 
 
 def test_settings_that_were_there_stay_in_force(tmp_path):

@@ -11,18 +11,31 @@ from contextlib import suppress
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 import click
 from click.core import ParameterSource
 
-from hstar.cli._options import ALL_SETTINGS, start_logging, with_settings
-from hstar.launch.clients import KEY_VARIABLE, RECIPES, USUAL_HEADS, LaunchError, Target, set_up
+from hstar.cli._options import ALL_SETTINGS, FewFirst, start_logging, with_settings
+from hstar.launch.clients import (
+    KEY_VARIABLE,
+    RECIPES,
+    USUAL_HEADS,
+    WIDEST_WINDOWS,
+    LaunchError,
+    Target,
+    is_too_wide,
+    set_up,
+)
 from hstar.launch.process import run_in_front
 from hstar.runs.crowding import crowding_of
-from hstar.settings import Settings
+from hstar.settings import Model, Settings
 from hstar.settings.sources import flag_of
 from hstar.store.base import StoreError
 from hstar.telemetry.display import printable
+
+if TYPE_CHECKING:
+    from hstar.launch.host import Hosting
 
 LOG_NAME, LOG_BYTES = "run.log", 5_000_000
 CANNOT_RUN, NOT_FOUND = 126, 127
@@ -31,7 +44,7 @@ READING_SECONDS = 3
 _ABOUT_THE_CLIENT = ("host", "port", "default_model")
 
 
-@click.command("run", context_settings={"allow_interspersed_args": False})
+@click.command("run", cls=FewFirst, context_settings={"allow_interspersed_args": False})
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 @with_settings(*ALL_SETTINGS)
 def command(settings: Settings, command: Sequence[str]) -> None:
@@ -40,6 +53,8 @@ def command(settings: Settings, command: Sequence[str]) -> None:
     Starts hstar, or joins one that is serving, and gives COMMAND its address. claude, codex, opencode, pi,
     qwen, aider and mini are also given the model, and stopped from compacting by themselves.
     """
+    from hstar.web.server import run_tuned  # slow to import, and --help does without it
+
     if os.name != "posix":
         raise click.ClickException("This needs Linux, macOS or WSL. Use `hstar serve` instead.")
     if not (shutil.which(command[0]) or Path(command[0]).exists()):
@@ -49,38 +64,60 @@ def command(settings: Settings, command: Sequence[str]) -> None:
     flagged = [name for name in ("config", *ALL_SETTINGS) if source(name) is ParameterSource.COMMANDLINE]
     _log_to_file(settings)
     try:
-        sys.exit(asyncio.run(_run(settings, command, flagged)))
+        sys.exit(run_tuned(_run(settings, command, flagged)))
     except (LaunchError, StoreError) as error:
         raise click.ClickException(str(error)) from None
 
 
 async def _run(settings: Settings, command: Sequence[str], flagged: Sequence[str]) -> int:
-    from hstar.launch.host import hosting  # slow to import, and --help does without it
+    from hstar.launch.host import hosting
 
     # An hstar that is serving has its own settings, so flags ask for another, unless they name its port.
     for_hstar = [flag_of(name) for name in flagged if name not in _ABOUT_THE_CLIENT]
     may_join = "port" in flagged or not for_hstar
+    program = Path(command[0]).name
     async with hosting(settings, os.environ.get(KEY_VARIABLE), may_join) as place:
-        host, began = place.host, time.time()
+        host = place.host
         models = await host.models(settings.default_model)
-        program = Path(command[0]).name
-        model = models[0] if models and program in RECIPES else None
-        chosen = f", with the model {model}" if model else ""
-        _say(f"{'joined' if place.joined else 'started'}{chosen}. Watch it at {host.url}/hstar/")
-        if place.joined and for_hstar:
-            _say(f"it keeps its own settings, so these have no effect: {', '.join(for_hstar)}")
-        window = await host.window(settings.model_for(model)) if model else None
-        if crowding := crowding_of(USUAL_HEADS.get(program), window):
-            _say(f"the window is too small for {program}. {crowding}")
-            await asyncio.sleep(READING_SECONDS if sys.stderr.isatty() else 0)
+        model = settings.model_for(models[0]) if models and program in RECIPES else ""
+        target = Target(host.url, host.key, models, await host.window(model) if model else None)
+        if place.joined or not is_too_wide(program, target.window):
+            chosen = f", with the model {target.model}" if model else ""
+            _say(f"{'joined' if place.joined else 'started'}{chosen}. Watch it at {host.url}/hstar/")
+            if place.joined and for_hstar:
+                _say(f"it keeps its own settings, so these have no effect: {', '.join(for_hstar)}")
+            await _warn_of_window(program, target.window)
+            began, status = time.time(), await _run_client(command, target)
+            await _sum_up(place, began)
+            return status
+    # Only an hstar that is running can tell the window, and only a new one can narrow it.
+    return await _run(_narrowed(settings, model, WIDEST_WINDOWS[program]), command, flagged)
 
-        status = await _run_client(command, Target(host.url, host.key, models, window))
-        summary = None
-        with suppress(LaunchError):  # the key may have been withdrawn since
-            summary = (await host.get(f"/hstar/summary?since={began}")).get("summary")
-        scope = "in this workspace meanwhile, " if place.joined else ""
-        _say(f"{scope}{summary}" if summary else f"{host.url} no longer answers.")
-        return status
+
+def _narrowed(settings: Settings, model: str, window: int) -> Settings:
+    narrow = settings.models.get(model, Model()).model_copy(update={"window": window})
+    return settings.model_copy(update={"models": settings.models | {model: narrow}})
+
+
+async def _warn_of_window(program: str, window: int | None) -> None:
+    if crowding := crowding_of(USUAL_HEADS.get(program), window):
+        _say(f"the window is too small for {program}. {crowding}")
+    elif is_too_wide(program, window):
+        _say(
+            f"{program} may compact by itself in a window of {window:,}. "
+            f"To stop that, give `hstar serve` --window {WIDEST_WINDOWS[program]}."
+        )
+    else:
+        return
+    await asyncio.sleep(READING_SECONDS if sys.stderr.isatty() else 0)
+
+
+async def _sum_up(place: "Hosting", began: float) -> None:
+    summary = None
+    with suppress(LaunchError):  # the key may have been withdrawn since
+        summary = (await place.host.get(f"/hstar/summary?since={began}")).get("summary")
+    scope = "in this workspace meanwhile, " if place.joined else ""
+    _say(f"{scope}{summary}" if summary else f"{place.host.url} no longer answers.")
 
 
 async def _run_client(command: Sequence[str], target: Target) -> int:
@@ -91,7 +128,7 @@ async def _run_client(command: Sequence[str], target: Target) -> int:
             (path := Path(folder, name)).write_text(text)
             return str(path)
 
-        setup = set_up(program, target, os.environ, write)
+        setup = set_up(program, target, os.environ, write, arguments)
         try:
             return await run_in_front([program, *setup.flags, *arguments], {**os.environ, **setup.variables})
         except OSError as error:

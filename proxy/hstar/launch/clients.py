@@ -11,6 +11,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from hstar.jsonio import Json
+from hstar.launch.aider import map_variables
+from hstar.launch.arguments import value_of
 
 HUGE_WINDOW = 10_000_000
 """What a client is told. hstar knows the real window, and keeps the prompt inside it."""
@@ -18,6 +20,8 @@ OUTPUT_CAP = 16_384
 KEY_VARIABLE = "OPENAI_API_KEY"
 NO_KEY = "none"
 """Clients refuse to start without a key, even where none is asked for."""
+_CLAUDE_TIERS = ("HAIKU", "SONNET", "OPUS", "FABLE")
+_CLAUDE_CLOUDS = ("BEDROCK", "VERTEX", "FOUNDRY", "MANTLE", "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD")
 
 
 class LaunchError(Exception):
@@ -51,12 +55,21 @@ class Setup:
     variables: Mapping[str, str] = field(default_factory=dict)
 
 
-Environ = Mapping[str, str]
+@dataclass(frozen=True)
+class User:
+    """What the client would have been started with."""
+
+    environ: Mapping[str, str]
+    arguments: Sequence[str]
+
+
 Write = Callable[[str, str], str]
 """Makes a temporary file with this name and text, and returns its path."""
 
 
-def set_up(program: str, target: Target, environ: Environ, write: Write) -> Setup:
+def set_up(
+    program: str, target: Target, environ: Mapping[str, str], write: Write, arguments: Sequence[str] = ()
+) -> Setup:
     urls = {"OPENAI_BASE_URL": target.v1, "OPENAI_API_BASE": target.v1, "ANTHROPIC_BASE_URL": target.url}
     for name in ("no_proxy", "NO_PROXY"):  # most clients would send even loopback to a web proxy
         exempt = environ.get(name) or environ.get(name.swapcase())
@@ -64,30 +77,36 @@ def set_up(program: str, target: Target, environ: Environ, write: Write) -> Setu
             exempt if exempt == "*" else ",".join(filter(None, (exempt, urlsplit(target.url).hostname)))
         )
     if recipe := RECIPES.get(Path(program).name):
-        own = recipe(target, environ, write)
+        own = recipe(target, User(environ, arguments), write)
         return Setup(own.flags, {**urls, KEY_VARIABLE: target.key, **own.variables})
     theirs = environ if target.key == NO_KEY else {}
     keys = {name: theirs.get(name) or target.key for name in (KEY_VARIABLE, "ANTHROPIC_API_KEY")}
     return Setup(variables=urls | keys)
 
 
-def _claude_code(target: Target, _: Environ, write: Write) -> Setup:
-    tiers = (f"ANTHROPIC_DEFAULT_{tier}_MODEL" for tier in ("HAIKU", "SONNET", "OPUS"))
-    variables = dict.fromkeys(("ANTHROPIC_MODEL", *tiers), target.model) | {
+def _claude_code(target: Target, user: User, write: Write) -> Setup:
+    tiers = (f"ANTHROPIC_DEFAULT_{tier}_MODEL" for tier in _CLAUDE_TIERS)
+    models = ("ANTHROPIC_MODEL", "ANTHROPIC_SMALL_FAST_MODEL", "CLAUDE_CODE_SUBAGENT_MODEL", *tiers)
+    variables = {
+        **dict.fromkeys(models, target.model),
+        **{f"CLAUDE_CODE_USE_{cloud}": "" for cloud in _CLAUDE_CLOUDS},  # each would bypass hstar
         "ANTHROPIC_BASE_URL": target.url,
         "ANTHROPIC_AUTH_TOKEN": target.key,
         "ANTHROPIC_API_KEY": "",
-        "CLAUDE_CODE_USE_BEDROCK": "",
-        "CLAUDE_CODE_USE_VERTEX": "",
         "DISABLE_AUTO_COMPACT": "1",
         "CLAUDE_CODE_MAX_CONTEXT_TOKENS": str(HUGE_WINDOW),
         "CLAUDE_CODE_ATTRIBUTION_HEADER": "0",  # it opens the system prompt, and varies
     }
     # The `env` of the user's settings overrides variables, and only --settings overrides that.
-    return Setup(["--settings", write("settings.json", json.dumps({"env": variables}))], variables)
+    settings: Json = {"env": variables}
+    # Auto mode, its default, has Anthropic's server judge each action. Without that mode it asks the user.
+    # Naming a mode instead would override a stricter one of theirs.
+    if value_of(user.arguments, "--permission-mode") != "auto":
+        settings["disableAutoMode"] = "disable"
+    return Setup(["--settings", write("settings.json", json.dumps(settings))], variables)
 
 
-def _codex(target: Target, _: Environ, __: Write) -> Setup:
+def _codex(target: Target, _: User, __: Write) -> Setup:
     options = {
         "model": target.model,
         "model_provider": "hstar",
@@ -97,6 +116,8 @@ def _codex(target: Target, _: Environ, __: Write) -> Setup:
         "model_providers.hstar.env_key": KEY_VARIABLE,
         "model_context_window": HUGE_WINDOW,
         "model_auto_compact_token_limit": HUGE_WINDOW,
+        # Otherwise that limit is cut to 90% of the window, which for an unknown model is cut to 272,000.
+        "model_auto_compact_token_limit_scope": "body_after_prefix",
         "web_search": "disabled",  # a tool that only OpenAI's servers have
     }
     return Setup(
@@ -104,7 +125,7 @@ def _codex(target: Target, _: Environ, __: Write) -> Setup:
     )
 
 
-def _opencode(target: Target, environ: Environ, _: Write) -> Setup:
+def _opencode(target: Target, user: User, _: Write) -> Setup:
     limit = {"context": HUGE_WINDOW, "output": OUTPUT_CAP}
     provider = {
         "npm": "@ai-sdk/openai-compatible",
@@ -117,10 +138,10 @@ def _opencode(target: Target, environ: Environ, _: Write) -> Setup:
         "compaction": {"auto": False, "prune": False},
     }
     variable = "OPENCODE_CONFIG_CONTENT"
-    return Setup(variables={variable: _laid_over(environ.get(variable, "").encode(), variable, ours)})
+    return Setup(variables={variable: _laid_over(user.environ.get(variable, "").encode(), variable, ours)})
 
 
-def _pi(target: Target, _: Environ, write: Write) -> Setup:
+def _pi(target: Target, _: User, write: Write) -> Setup:
     free = dict.fromkeys(("input", "output", "cacheRead", "cacheWrite"), 0)
     usual = {"input": ["text"], "cost": free, "contextWindow": HUGE_WINDOW, "maxTokens": OUTPUT_CAP}
     provider = {
@@ -135,7 +156,7 @@ def _pi(target: Target, _: Environ, write: Write) -> Setup:
     return Setup(["--extension", extension, "--provider", "hstar", "--model", target.model])
 
 
-def _qwen_code(target: Target, environ: Environ, write: Write) -> Setup:
+def _qwen_code(target: Target, user: User, write: Write) -> Setup:
     never = {"toolResultsThresholdMinutes": -1, "toolResultsTotalCharsThreshold": -1}
     ours = {
         "security": {"auth": {"selectedType": "openai"}},
@@ -144,7 +165,7 @@ def _qwen_code(target: Target, environ: Environ, write: Write) -> Setup:
     }
     # Only the system's settings outrank the user's. An administrator's must stay in force beside ours.
     variable, defaults = "QWEN_CODE_SYSTEM_SETTINGS_PATH", "QWEN_CODE_SYSTEM_DEFAULTS_PATH"
-    system = Path(environ.get(variable) or _qwen_system_settings())
+    system = Path(user.environ.get(variable) or _qwen_system_settings())
     try:
         theirs = system.read_bytes() if system.exists() else b""
     except OSError as error:
@@ -153,7 +174,7 @@ def _qwen_code(target: Target, environ: Environ, write: Write) -> Setup:
         variables={
             variable: write("settings.json", _laid_over(theirs, str(system), ours)),
             # Or it would look for them beside our file.
-            defaults: environ.get(defaults) or str(system.parent / "system-defaults.json"),
+            defaults: user.environ.get(defaults) or str(system.parent / "system-defaults.json"),
             "OPENAI_MODEL": target.model,
         }
     )
@@ -164,7 +185,7 @@ def _qwen_system_settings() -> Path:
     return Path(folder, "settings.json")
 
 
-def _aider(target: Target, _: Environ, write: Write) -> Setup:
+def _aider(target: Target, user: User, write: Write) -> Setup:
     card = {"max_input_tokens": HUGE_WINDOW, "litellm_provider": "openai", "mode": "chat"}
     metadata = write("metadata.json", json.dumps({f"openai/{model}": card for model in target.models}))
     return Setup(
@@ -173,11 +194,12 @@ def _aider(target: Target, _: Environ, write: Write) -> Setup:
             f"--openai-api-base={target.v1}",
             f"--model-metadata-file={metadata}",
             f"--max-chat-history-tokens={HUGE_WINDOW}",
-        ]
+        ],
+        map_variables(target.window, user.environ, user.arguments),
     )
 
 
-def _mini_swe_agent(target: Target, _: Environ, __: Write) -> Setup:
+def _mini_swe_agent(target: Target, _: User, __: Write) -> Setup:
     return Setup(
         variables={
             "MSWEA_MODEL_NAME": f"openai/{target.model}",
@@ -187,7 +209,7 @@ def _mini_swe_agent(target: Target, _: Environ, __: Write) -> Setup:
     )
 
 
-RECIPES: dict[str, Callable[[Target, Environ, Write], Setup]] = {
+RECIPES: dict[str, Callable[[Target, User, Write], Setup]] = {
     "claude": _claude_code,
     "codex": _codex,
     "opencode": _opencode,
@@ -201,6 +223,13 @@ RECIPES: dict[str, Callable[[Target, Environ, Write], Setup]] = {
 
 USUAL_HEADS = {"claude": 12_000, "codex": 10_000, "opencode": 7_000, "qwen": 17_000}
 """Tokens of system prompt and tools in an empty project. Those of the other clients crowd no window."""
+
+WIDEST_WINDOWS = {"codex": 250_000}
+"""Whatever it is told, Codex compacts at 258,400 tokens. Within this window hstar always does so first."""
+
+
+def is_too_wide(program: str, window: int | None) -> bool:
+    return program in WIDEST_WINDOWS and (window or 0) > WIDEST_WINDOWS[program]
 
 
 def _laid_over(theirs: bytes, origin: str, ours: Json) -> str:
