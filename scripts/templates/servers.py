@@ -44,7 +44,7 @@ def llama_cpp(template: Path) -> Iterator[Server]:
 def ollama() -> Iterator[Server]:
     settings = {"OLLAMA_CONTEXT_LENGTH": str(WINDOW), "OLLAMA_DEBUG": "2"}
     with NamedTemporaryFile() as log, bare_ollama(log=log, **settings) as server:
-        server.create(MODEL, f'FROM "{model_file("hybrid")}"\nRENDERER qwen3-coder\nPARSER qwen3-coder')
+        server.create(MODEL, f'FROM "{model_file("slim")}"\nRENDERER qwen3-coder\nPARSER qwen3-coder')
 
         def logged_prompt() -> str:
             logged: str = json.loads(_LOGGED_PROMPT.findall(Path(log.name).read_text(errors="replace"))[-1])

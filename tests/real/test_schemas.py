@@ -5,7 +5,7 @@ import time
 import httpx
 import pytest
 
-from hstar.dialects.schemas import blames_schema, loosened
+from hstar.dialects.fit.schemas import blames_schema, loosened
 from tests.support.real import llama_server
 from tests.support.schemas import FORMS, NO_GRAMMAR, REFUSED, TAKEN
 

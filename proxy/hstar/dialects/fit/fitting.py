@@ -8,9 +8,9 @@ from hstar.dialects.base import Dialect
 from hstar.dialects.fit.alternation import alternating
 from hstar.dialects.fit.forms import Form, droppable_forms, leading_forms
 from hstar.dialects.fit.functions import StandIns
+from hstar.dialects.fit.schemas import loosened
 from hstar.dialects.fit.system import folded, with_one_system_text
 from hstar.dialects.preamble import Tool
-from hstar.dialects.schemas import loosened
 from hstar.jsonio import Json
 
 

@@ -6,8 +6,8 @@ from enum import StrEnum
 
 from hstar.adaptations import Adaptation, Support
 from hstar.dialects.base import Request
+from hstar.dialects.fit.schemas import blames_schema
 from hstar.dialects.preamble import is_system
-from hstar.dialects.schemas import blames_schema
 from hstar.jsonio import Json
 
 CUSTOM_ENTRIES = ("custom_tool_call", "custom_tool_call_output")

@@ -14,7 +14,15 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from hstar.dialects.schema_limits import LISTS, MAPS, MAX_DEPTH, References, holds_ref, is_taken, known_type
+from hstar.dialects.fit.schema_limits import (
+    LISTS,
+    MAPS,
+    MAX_DEPTH,
+    References,
+    holds_ref,
+    is_taken,
+    known_type,
+)
 from hstar.jsonio import Json
 
 _DATA = {"enum", "const", "default", "examples", "example"}

@@ -6,7 +6,7 @@ import random
 import pytest
 from jsonschema import Draft202012Validator
 
-from hstar.dialects.schemas import blames_schema, loosened
+from hstar.dialects.fit.schemas import blames_schema, loosened
 from tests.support.schemas import FORMS, POINT, TAKEN, TEXT, WHOLE, list_of, ref, taking
 
 LOWER = TEXT | {"pattern": "[a-z]"}
