@@ -34,6 +34,8 @@ class Limits:
     """Keep only the start and end of long messages, apart from the first two and the last three."""
     keep_reasoning: bool = False
     """The server refuses a reply that has lost its reasoning."""
+    shorten_retold: bool = True
+    """Cut a history that a client retells in one message, if it leaves no room for its summary."""
 
     @property
     def messages_after_trim(self) -> int | None:

@@ -126,3 +126,10 @@ class Phrase(IntEnum):
     )
     FILE_CHANGED = 114, "\n[#{} changed this file later, so the above may be outdated. Read it again.]"
     RESULT_CHANGED = 115, "\n[#{} is a later, different result of the same call. The above is outdated.]"
+
+    RETOLD = (
+        120,
+        "[Parts of the conversation below were cut to fit the context window, tool output first. "
+        "Each cut is marked. Do not guess at what is missing.]\n\n",
+    )
+    CUT_RETOLD = 121, "[… {} characters cut …]"

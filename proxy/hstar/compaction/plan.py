@@ -85,6 +85,11 @@ class Plan:
         marks = (piece for piece in self.digest if isinstance(piece, Mark))
         return sum(mark.number for mark in marks if mark.phrase is Phrase.INSTRUCTIONS_LEFT_OUT)
 
+    @property
+    def shortens_retold(self) -> bool:
+        """It cuts a history that the client retold in one message. Such a plan has no other edit."""
+        return bool(self.edits) and self.edits[0].pieces[1:2] == (Mark(Phrase.RETOLD),)
+
     def drops(self, index: int) -> bool:
         before = bisect_right(self.gaps, index, key=lambda gap: gap[0])
         return before > 0 and index < self.gaps[before - 1][1]

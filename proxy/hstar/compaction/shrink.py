@@ -165,16 +165,16 @@ def _cut(cuttable: Cuttable, size: int) -> Edit:
     if phrase is None:
         return Edit(index, part, (Span(index, part, 0, before), Span(index, part, length - after, length)))
     room = size - MARK_TOKENS
-    start = _chars_within(text, int(room * START_SHARE))
+    start = chars_within(text, int(room * START_SHARE))
     line_end = text.rfind("\n", max(start // 2, start - LINE_SNAP_CHARS), start)
     start = line_end if line_end > 0 else start
-    end = len(text) - _chars_within(text[start:][::-1], room - estimate_tokens(text[:start]))
+    end = len(text) - chars_within(text[start:][::-1], room - estimate_tokens(text[:start]))
     end = text.find("\n", end, min((end + len(text)) // 2, end + LINE_SNAP_CHARS)) + 1 or end
     opening, closing = Span(index, part, 0, before + start), Span(index, part, before + end, length)
     return Edit(index, part, (opening, Mark(phrase, end - start), closing))
 
 
-def _chars_within(text: str, size: int) -> int:
+def chars_within(text: str, size: int) -> int:
     """The length of the longest start of a text that has at most this size."""
     lengths = range(1, min(len(text), size * MAX_CHARS_PER_TOKEN) + 1)
     return bisect_right(lengths, size, key=lambda length: estimate_tokens(text[:length]))

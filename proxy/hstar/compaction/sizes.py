@@ -17,3 +17,5 @@ class Sizes:
     """How far instructions may raise the aim. Beyond that they take room from the digest."""
     recall: int
     """The most that passages attached to a message may take."""
+    retold: int = 0
+    """The aim for a history that is retold in one message, which leaves room for its summary."""

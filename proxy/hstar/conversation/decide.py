@@ -10,18 +10,23 @@ from hstar.compaction.plan import Plan
 from hstar.compaction.planner import FLOOR_SHARE, STRETCHED_FLOOR_SHARE, compact
 from hstar.compaction.protected import instructions_size, protected_size
 from hstar.compaction.recall import may_point_back, newest_input, recall
+from hstar.compaction.retold import shorten_retold
 from hstar.compaction.sizes import Sizes
 from hstar.compaction.trim import trim
 from hstar.conversation.prompt import Prompt
 from hstar.conversation.state import ConversationState
 from hstar.learning.calibration import Calibration
 from hstar.learning.targets import ContextWindow, Targets
+from hstar.messages.retelling import retelling_in
 from hstar.sanitize.first_sight import FirstSight
 from hstar.settings import Tuning
 
 LEAST_REPLY_ROOM = 256
 SQUEEZE = 0.85
 """After an overflow the estimate is known to be wrong, so each retry aims this much lower."""
+SUMMARY_SHARE = 0.25
+MOST_SUMMARY_ROOM = 16_384
+"""A client's summary gets that share of the window, up to this, since a model may reason at length first."""
 
 MIN_PAUSES = 3
 MIN_PAUSE_SECONDS = 0.025
@@ -82,6 +87,11 @@ class Assessment:
         """The largest prompt that leaves room for any reply at all."""
         return max(self.context.usable, self.context.window - LEAST_REPLY_ROOM)
 
+    @property
+    def summarisable(self) -> int:
+        """The largest prompt that leaves room for a client's summary."""
+        return self.context.window - min(int(self.context.window * SUMMARY_SHARE), MOST_SUMMARY_ROOM)
+
     def overflows(self, size: int) -> bool:
         tokens = self.calibration.at_most(size) if self.cuts_silently else self.calibration.tokens(size)
         return tokens > self.capacity
@@ -111,9 +121,18 @@ class Decision:
         if self.reason == "limits":
             made = trim(items, plan, sizes, rules.limits, rules.pins)
         elif self.reason != "recall":
+            if _may_retell(prompt, rules) and (told := retelling_in(items, prompt.transcript.preamble.texts)):
+                return shorten_retold(items, told, plan, sizes)
             return compact(items, plan, sizes, rules.limits, rules.pins)
         plan = made or plan
         return (plan and recall(items, plan, newest_input(items, plan), sizes)) or made
+
+
+def _may_retell(prompt: Prompt, rules: Rules) -> bool:
+    """A request for a summary stands alone, and offers no tools as an agent's task would."""
+    transcript = prompt.transcript
+    alone = transcript.task_end == len(transcript.items) > 0
+    return rules.limits.shorten_retold and alone and not transcript.preamble.tools
 
 
 def due_now(assessment: Assessment, rules: Rules) -> Decision | None:
@@ -121,6 +140,10 @@ def due_now(assessment: Assessment, rules: Rules) -> Decision | None:
     if assessment.overflows(assessment.prompt.size) or (
         assessment.tokens > assessment.targets.threshold and assessment.would_gain()
     ):
+        return decision_for("threshold", assessment)
+    # A server takes a prompt that leaves no room for the summary, so here estimates always need a margin.
+    crowded = assessment.calibration.at_most(assessment.prompt.size) > assessment.context.usable
+    if crowded and _may_retell(assessment.prompt, rules):
         return decision_for("threshold", assessment)
     if over_limits(items, plan, rules.limits):
         return decision_for("limits", assessment)
@@ -134,7 +157,8 @@ def after_overflow(assessment: Assessment, overflows: int) -> Decision:
     sizes, share = decision_for("overflow", assessment).sizes, SQUEEZE ** (overflows - 1)
     forwarded = assessment.prompt.size - assessment.prompt.transcript.preamble.size
     ceiling = round(min(sizes.ceiling * share, forwarded * SQUEEZE if overflows > 1 else forwarded - 1))
-    return Decision("overflow", replace(sizes, keep=min(round(sizes.keep * share), ceiling), ceiling=ceiling))
+    keep, retold = (min(round(aim * share), ceiling) for aim in (sizes.keep, sizes.retold))
+    return Decision("overflow", replace(sizes, keep=keep, ceiling=ceiling, retold=retold))
 
 
 def due_soon(assessment: Assessment, state: ConversationState, reply_tokens: int) -> Decision | None:
@@ -184,5 +208,6 @@ def decision_for(reason: Reason, assessment: Assessment) -> Decision:
         instructions=round(targets.instructions / scale),
         stretch=round(targets.stretch / scale),
         recall=round(targets.recall / scale),
+        retold=max(0, assessment.calibration.surely_within(assessment.summarisable) - preamble),
     )
     return Decision(reason, sizes)
