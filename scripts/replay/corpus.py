@@ -12,9 +12,9 @@ import click
 import yaml
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
-from hstar.evaluation.meter import Reader
-from hstar.evaluation.recordings.load import Loader
-from hstar.simulator.workload import Recording
+from hstar.evaluation.offline.meter import Reader
+from hstar.recordings.load import Loader
+from hstar.recordings.recording import Recording
 
 MANIFEST = Path(__file__).parents[2] / "config/transcripts.yaml"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")

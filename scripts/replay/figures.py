@@ -8,13 +8,13 @@ import click
 from corpus import clones_option, manifest_option, recordings
 
 from hstar.conversation.assess import Conditions
-from hstar.evaluation.arms import Arm, DropOldest, Whole
-from hstar.evaluation.rerun import Tally, rerun
-from hstar.evaluation.savings import hstar_arm
+from hstar.evaluation.offline.arms import Arm, DropOldest, Whole
+from hstar.evaluation.offline.rerun import Tally, rerun
+from hstar.evaluation.offline.savings import hstar_arm
 from hstar.learning.workload import WorkloadStats
+from hstar.recordings.recording import Recording
 from hstar.settings import Tuning
 from hstar.simulator.machine import Machine
-from hstar.simulator.workload import Recording
 from hstar.telemetry.display import UNKNOWN
 
 MACHINE = Machine()

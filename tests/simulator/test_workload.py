@@ -4,7 +4,6 @@ from itertools import pairwise
 import pytest
 
 from hstar.dialects.chat.items import read_message
-from hstar.evaluation.replay import count_turns
 from hstar.simulator.workload import synthetic
 
 
@@ -17,7 +16,7 @@ def test_it_has_about_the_size_asked_for(tokens, turn_tokens):
     conversation = synthetic(tokens, turn_tokens=turn_tokens)
     size = sum(read_message(message, "").size for message in conversation.messages)
     assert size == pytest.approx(tokens, rel=0.1)
-    assert size / count_turns(conversation) == pytest.approx(turn_tokens, rel=0.3)
+    assert size / conversation.turns == pytest.approx(turn_tokens, rel=0.3)
 
 
 def test_calls_are_answered_and_edits_quote_what_came_before():

@@ -13,23 +13,24 @@ from rich.console import Console
 from hstar.cli._measuring import POSITIVE, check_folder, extra_body_option, publish, served_model
 from hstar.cli._options import POLICY_SETTINGS, with_settings
 from hstar.conversation.assess import Conditions
-from hstar.evaluation import report
 from hstar.evaluation.client import RequestFailed, new_http_client
+from hstar.evaluation.offline.savings import Savings
 from hstar.evaluation.progress import Bar, progress_bar
-from hstar.evaluation.recordings.load import Loader
-from hstar.evaluation.recordings.records import RecordingError
-from hstar.evaluation.replay import Asking, count_turns
-from hstar.evaluation.results import Sweep, pooled
-from hstar.evaluation.savings import Savings
-from hstar.evaluation.sweep import measure, prepare
+from hstar.evaluation.sweep import report
+from hstar.evaluation.sweep.playback import Asking
+from hstar.evaluation.sweep.results import Sweep, pooled
+from hstar.evaluation.sweep.runner import measure, prepare
+from hstar.evaluation.sweep.trial import Harness
 from hstar.evaluation.target import Target, find_target
-from hstar.evaluation.trial import Harness
 from hstar.jsonio import Json
 from hstar.learning.evidence import Evidence, dump_evidence, load_evidence
 from hstar.learning.workload import WorkloadStats
+from hstar.recordings.load import Loader
+from hstar.recordings.recording import Recording
+from hstar.recordings.records import RecordingError
 from hstar.settings import Settings
 from hstar.simulator.backend import Machine, simulated
-from hstar.simulator.workload import TURN_TOKENS, Recording, synthetic
+from hstar.simulator.workload import TURN_TOKENS, synthetic
 from hstar.store.base import StoreError
 from hstar.store.factory import open_store
 from hstar.telemetry import display
@@ -108,7 +109,7 @@ def command(settings: Settings, recordings: Sequence[Path], out: Path, save: boo
         recorded = [conversation for path in recordings for conversation in loader.load(path)]
         if loader.skipped:
             click.echo(loader.skipped, err=True)
-        if recorded and not any(map(count_turns, recorded)):
+        if recorded and not any(each.turns for each in recorded):
             raise click.ClickException("The recordings have no assistant turn to replay.")
         check_folder(out)
         if save:
@@ -145,7 +146,7 @@ class Bench:
             harness = Harness(http, target, self._asking(target), options.use_simulated, bar.advance)
 
             traffic = recorded or [self._synthetic(window, options.seed + 1)]
-            bar.start(sum(map(count_turns, traffic)))
+            bar.start(sum(each.turns for each in traffic))
             bar.announce("Learning H* from ordinary traffic")
             self.sweep = sweep = await prepare(harness, traffic, settings, window, options.thresholds or ())
             for threshold in options.thresholds or ():
@@ -162,7 +163,7 @@ class Bench:
             if not options.use_simulated:
                 each = display.duration(sweep.learning.wall_seconds)
                 bar.say(f"That took {each}, and {runs} runs follow. Ctrl-C stops and reports what is done.")
-            bar.start(runs * sum(map(count_turns, workload)))
+            bar.start(runs * sum(each.turns for each in workload))
             await measure(harness, sweep, workload, settings, repeats, bar.announce)
 
     async def _target(self, stack: AsyncExitStack) -> Target:
@@ -195,7 +196,7 @@ async def _show_savings(recorded: list[Recording], settings: Settings) -> None:
 
 def _publish(sweep: Sweep, out: Path) -> None:
     def plot(path: Path) -> None:
-        from hstar.evaluation.plot import write_plot
+        from hstar.evaluation.sweep.plot import write_plot
 
         write_plot(sweep, path)
 

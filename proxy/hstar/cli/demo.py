@@ -13,10 +13,10 @@ from rich.table import Column, Table
 
 from hstar.evaluation.client import Client, RequestFailed, new_http_client
 from hstar.evaluation.progress import Bar, progress_bar
-from hstar.evaluation.replay import Asking, count_turns, replay
-from hstar.evaluation.results import Run
+from hstar.evaluation.sweep.playback import Asking, replay
+from hstar.evaluation.sweep.results import Run
+from hstar.evaluation.sweep.trial import Harness
 from hstar.evaluation.target import find_target, listed_models
-from hstar.evaluation.trial import Harness
 from hstar.learning.report import report_on
 from hstar.settings import Settings, Tuning, Upstream
 from hstar.simulator.backend import Machine, simulated
@@ -75,7 +75,7 @@ async def _compare(tokens: int, bar: Bar) -> tuple[float, int, Run]:
     async with simulated(machine, remember=0) as backend, new_http_client() as http:
         target = await find_target(Settings(upstream=backend.url))
         harness = Harness(http, target, Asking(machine.model), simulated=True, on_turn=bar.advance)
-        bar.start(2 * count_turns(conversation))
+        bar.start(2 * conversation.turns)
         bar.announce("With hstar")
         run = await harness.through_proxy([conversation], Tuning())
 
@@ -142,7 +142,7 @@ async def _drive(url: str, tokens: int) -> None:
                 async for _ in replay(Client(http, url), conversation, Asking(model)):
                     last_trouble = ""
                     await asyncio.sleep(PAUSE_SECONDS)
-                click.echo(f"Finished a conversation of {count_turns(conversation)} turns.")
+                click.echo(f"Finished a conversation of {conversation.turns} turns.")
             except (Unreachable, RequestFailed) as error:
                 if str(error) != last_trouble:
                     click.echo(f"Waiting for {url}: {display.printable(str(error))}", err=True)

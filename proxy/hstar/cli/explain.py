@@ -18,18 +18,18 @@ from hstar.conversation.assess import Conditions
 from hstar.conversation.decide import Assessment
 from hstar.conversation.prompt import Prompt
 from hstar.dialects.registry import CHAT
-from hstar.evaluation.dry_run import DryRun, dry_run
-from hstar.evaluation.recordings.load import Loader
-from hstar.evaluation.recordings.records import RecordingError
-from hstar.evaluation.savings import Savings
+from hstar.evaluation.offline.dry_run import DryRun, dry_run
+from hstar.evaluation.offline.savings import Savings
 from hstar.learning.evidence import Evidence
 from hstar.learning.report import ProfileReport, report_on
 from hstar.learning.threshold import rebuild_seconds
 from hstar.learning.workload import WorkloadStats
 from hstar.messages.steps import end_of_task
+from hstar.recordings.load import Loader
+from hstar.recordings.recording import Recording
+from hstar.recordings.records import RecordingError
 from hstar.settings import Settings
 from hstar.simulator.machine import Machine
-from hstar.simulator.workload import Recording
 from hstar.telemetry.display import printable
 
 ASSUMED_WINDOW = 32_768

@@ -1,1 +1,1 @@
-"""Replaying workloads through the proxy, and the threshold sweep."""
+"""Measuring hstar: against a server, with none, and by whether a model still does its task."""

@@ -12,6 +12,7 @@ import orjson
 
 from hstar.jsonio import Json
 from hstar.messages.tokens import estimate_tokens
+from hstar.recordings.recording import Recording
 
 TURN_TOKENS = 800
 """How much a turn adds to the history, on average, unless a smaller model calls for less."""
@@ -72,15 +73,6 @@ class SourceFile:
 
 _Action = tuple[str, list[str], str]
 """A tool's name, its arguments in order, and its result."""
-
-
-@dataclass(frozen=True)
-class Recording:
-    """A conversation to replay, made up here or read from a user's file."""
-
-    name: str
-    messages: list[Json]
-    tools: list[Json] | None = None
 
 
 def synthetic(tokens: int, seed: int = 0, turn_tokens: int = TURN_TOKENS) -> Recording:

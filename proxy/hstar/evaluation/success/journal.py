@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from hstar.evaluation.meter import Work
+from hstar.evaluation.offline.meter import Work
 from hstar.jsonio import Json
 from hstar.learning.curves import Speeds, fit_speeds
 from hstar.learning.samples import Sample

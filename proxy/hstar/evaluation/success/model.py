@@ -9,7 +9,7 @@ import orjson
 from hstar.dialects.base import Reply
 from hstar.dialects.chat.items import read_message
 from hstar.evaluation.client import STREAMED, Client, RequestFailed
-from hstar.evaluation.meter import Meter, Work
+from hstar.evaluation.offline.meter import Meter, Work
 from hstar.evaluation.success.journal import Attempt, Journal
 from hstar.jsonio import Json
 from hstar.learning.samples import CacheGuess, Measurement, samples_of

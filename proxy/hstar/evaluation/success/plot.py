@@ -5,9 +5,9 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from hstar.evaluation.arms import HSTAR
-from hstar.evaluation.plot import BLUE, GREY
+from hstar.evaluation.offline.arms import HSTAR
 from hstar.evaluation.success.scores import Score
+from hstar.evaluation.sweep.plot import BLUE, GREY
 
 
 def write_plot(title: str, scores: list[Score], path: Path) -> None:

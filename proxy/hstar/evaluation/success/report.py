@@ -6,10 +6,10 @@ from dataclasses import asdict
 from rich.console import RenderableType
 from rich.text import Text
 
-from hstar.evaluation.report import line_of, new_table
 from hstar.evaluation.success.checks import KINDS
 from hstar.evaluation.success.journal import Journal, Setup
 from hstar.evaluation.success.scores import Cost, Score
+from hstar.evaluation.sweep.report import line_of, new_table
 from hstar.jsonio import Json
 from hstar.telemetry import display
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from hstar.conversation.assess import Conditions
 from hstar.dialects.registry import CHAT
-from hstar.evaluation import arms
 from hstar.evaluation.client import Client, RequestFailed
-from hstar.evaluation.following import Follower
-from hstar.evaluation.meter import Meter, turn_starts
+from hstar.evaluation.offline import arms
+from hstar.evaluation.offline.following import Follower
+from hstar.evaluation.offline.meter import Meter
 from hstar.evaluation.progress import Bar
 from hstar.evaluation.success.checks import Demand
 from hstar.evaluation.success.journal import Journal, Outcome
@@ -21,6 +21,7 @@ from hstar.jsonio import Json
 from hstar.learning.workload import WorkloadStats
 from hstar.messages.actions import after_thinking
 from hstar.messages.items import Item, Role
+from hstar.recordings.recording import turn_starts
 from hstar.settings import Tuning
 
 TURNS_PER_CHECK = 3

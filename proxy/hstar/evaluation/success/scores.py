@@ -4,8 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from math import sqrt
 
-from hstar.evaluation.arms import ARMS
-from hstar.evaluation.meter import Work
+from hstar.evaluation.offline.arms import ARMS
+from hstar.evaluation.offline.meter import Work
 from hstar.evaluation.success.checks import KINDS
 from hstar.evaluation.success.journal import Attempt, Journal
 from hstar.learning.curves import Speeds

@@ -9,7 +9,7 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from hstar.evaluation.results import LEARNED, Arm, Sweep, pooled
+from hstar.evaluation.sweep.results import LEARNED, Arm, Sweep, pooled
 from hstar.jsonio import Json
 from hstar.learning.curves import Curve
 from hstar.learning.evidence import Evidence

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from hstar.evaluation.recordings import load as loading
-from hstar.evaluation.recordings.records import RecordingError
+from hstar.recordings import load as loading
+from hstar.recordings.records import RecordingError
 
 MESSAGES = [
     {"role": "user", "content": "Fix the café bug."},

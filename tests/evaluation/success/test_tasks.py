@@ -1,7 +1,7 @@
 import pytest
 
 from hstar.dialects.base import Reply
-from hstar.evaluation.meter import Reader
+from hstar.evaluation.offline.meter import Reader
 from hstar.evaluation.success.checks import NAMES
 from hstar.evaluation.success.protocols import PROTOCOLS
 from hstar.evaluation.success.scores import wilson_interval

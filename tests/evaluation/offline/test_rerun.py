@@ -3,13 +3,13 @@ import asyncio
 import pytest
 
 from hstar.conversation.assess import Conditions
-from hstar.evaluation.arms import DropOldest, Whole
-from hstar.evaluation.rerun import rerun
-from hstar.evaluation.savings import hstar_arm
+from hstar.evaluation.offline.arms import DropOldest, Whole
+from hstar.evaluation.offline.rerun import rerun
+from hstar.evaluation.offline.savings import hstar_arm
 from hstar.learning.workload import WorkloadStats
+from hstar.recordings.recording import Recording
 from hstar.settings import Tuning
 from hstar.simulator.machine import Machine
-from hstar.simulator.workload import Recording
 from tests.support.digests import noise
 from tests.support.histories import assistant, tool_step, user
 

@@ -6,10 +6,10 @@ from hstar.dialects.base import Dialect
 from hstar.dialects.chat.items import ROLES
 from hstar.dialects.registry import CHAT, MESSAGES, OLLAMA, RESPONSES
 from hstar.dialects.shapes import BadShape, dig, objects
-from hstar.evaluation.recordings.gathered import Gathered, text_of
 from hstar.jsonio import Json
 from hstar.messages.items import Item
-from hstar.simulator.workload import Recording
+from hstar.recordings.gathered import Gathered, text_of
+from hstar.recordings.recording import Recording
 
 _ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "thinking")
 

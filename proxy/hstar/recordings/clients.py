@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 from hstar.dialects.registry import MESSAGES, RESPONSES
 from hstar.dialects.shapes import BadShape, dig, objects
-from hstar.evaluation.recordings.gathered import Gathered, call_of, text_of, texts_in
 from hstar.jsonio import Json
 from hstar.messages.items import Item, Role
+from hstar.recordings.gathered import Gathered, call_of, text_of, texts_in
 
 
 class Client(ABC):

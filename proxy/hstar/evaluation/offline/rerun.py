@@ -9,15 +9,15 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from hstar.dialects.chat.items import read_message
-from hstar.evaluation.arms import Arm
-from hstar.evaluation.meter import Meter, Reader, turn_starts
-from hstar.evaluation.recordings.gathered import Gathered, call_of
+from hstar.evaluation.offline.arms import Arm
+from hstar.evaluation.offline.meter import Meter, Reader
 from hstar.evaluation.retention import Retention, lines_in, names_in, written_in
 from hstar.jsonio import Json
 from hstar.learning.curves import Speeds
 from hstar.messages.items import Item, Role
 from hstar.messages.speakers import Speaker, is_output, utterances
-from hstar.simulator.workload import Recording
+from hstar.recordings.gathered import Gathered, call_of
+from hstar.recordings.recording import Recording, turn_starts
 
 REREADS_PER_TURN = 3
 LONGEST_TYPED_CHARS = 3000

@@ -6,9 +6,9 @@ from hstar.background.compactor import Change
 from hstar.conversation.assess import Conditions
 from hstar.conversation.decide import Assessment, decision_for
 from hstar.dialects.base import Dialect, Request
-from hstar.evaluation.following import Follower
-from hstar.evaluation.meter import turn_starts
+from hstar.evaluation.offline.following import Follower
 from hstar.learning.workload import WorkloadStats
+from hstar.recordings.recording import turn_starts
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,14 @@ from typing import Any
 import httpx
 
 from hstar.evaluation.client import Client, RequestFailed
-from hstar.evaluation.replay import Asking, ReplayedTurn, replay
-from hstar.evaluation.results import Run
 from hstar.evaluation.retention import Retention, retention_of
-from hstar.evaluation.tap import tapped
+from hstar.evaluation.sweep.playback import Asking, ReplayedTurn, replay
+from hstar.evaluation.sweep.results import Run
+from hstar.evaluation.sweep.tap import tapped
 from hstar.evaluation.target import Target
 from hstar.learning.evidence import load_evidence
+from hstar.recordings.recording import Recording
 from hstar.settings import Settings, Tuning
-from hstar.simulator.workload import Recording
 from hstar.store.factory import open_store
 from hstar.web.server import running
 

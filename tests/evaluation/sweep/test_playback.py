@@ -4,9 +4,10 @@ from itertools import pairwise
 import pytest
 
 from hstar.evaluation.client import Client, RequestFailed, new_http_client
-from hstar.evaluation.replay import Asking, count_turns, replay
+from hstar.evaluation.sweep.playback import Asking, replay
+from hstar.recordings.recording import Recording
 from hstar.simulator.backend import Machine, simulated
-from hstar.simulator.workload import Recording, synthetic
+from hstar.simulator.workload import synthetic
 
 
 def served_by(machine, *conversations, reply_tokens=None):
@@ -30,7 +31,7 @@ def test_the_conversation_goes_on_from_the_reply_that_the_server_cached():
 
 def test_a_second_run_does_the_same_work_and_finds_nothing_cached():
     conversation = Recording("no tools", synthetic(5000).messages)
-    served, turns = served_by(Machine(), conversation, conversation), count_turns(conversation)
+    served, turns = served_by(Machine(), conversation, conversation), conversation.turns
     work = [(each.prompt_tokens, each.output_tokens) for each in served]
     assert work[:turns] == work[turns:]
     assert served[turns].cached_tokens < 10
@@ -53,7 +54,7 @@ def test_a_command_written_in_the_reply_stays():
 def test_assistant_messages_in_a_row_are_one_turn():
     roles = ["assistant", "user", "assistant", "assistant", "user"]
     conversation = Recording("split", [{"role": role, "content": "Some words."} for role in roles])
-    assert len(served_by(Machine(), conversation)) == count_turns(conversation) == 1
+    assert len(served_by(Machine(), conversation)) == conversation.turns == 1
 
 
 def test_replies_can_be_capped():

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
-from hstar.evaluation.report import title_of
-from hstar.evaluation.results import Sweep
+from hstar.evaluation.sweep.report import title_of
+from hstar.evaluation.sweep.results import Sweep
 from hstar.telemetry import display
 
 BLUE, ORANGE, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#666666"

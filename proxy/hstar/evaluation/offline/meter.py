@@ -38,12 +38,6 @@ class Reader:
         return [item for _, item in read]
 
 
-def turn_starts(messages: Sequence[Json]) -> list[int]:
-    """Where the model's turns begin, which is also how many messages the client had sent for each."""
-    spoken = [message["role"] == "assistant" for message in messages]
-    return [at for at in range(1, len(spoken)) if spoken[at] and not spoken[at - 1]]
-
-
 @dataclass
 class Meter:
     scale: float

@@ -10,7 +10,7 @@ from hstar.conversation.prompt import Prompt
 from hstar.conversation.state import ConversationState
 from hstar.dialects.base import Dialect, Request
 from hstar.dialects.transcript import Transcript, read_transcript
-from hstar.evaluation.meter import Work
+from hstar.evaluation.offline.meter import Work
 from hstar.learning.samples import Measurement
 from hstar.learning.workload import WorkloadStats
 

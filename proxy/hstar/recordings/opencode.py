@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from hstar.dialects.shapes import dig, objects, parse_object
-from hstar.evaluation.recordings.gathered import Gathered, call_of, texts_in
-from hstar.evaluation.recordings.records import RecordingError
 from hstar.jsonio import Json
 from hstar.messages.items import Item, Role
+from hstar.recordings.gathered import Gathered, call_of, texts_in
+from hstar.recordings.records import RecordingError
 
 _PARTS = """
     SELECT message.session_id, message.id, message.data, part.data

@@ -7,13 +7,13 @@ from rich.text import Text
 
 from hstar.conversation.assess import Conditions
 from hstar.dialects.registry import CHAT
-from hstar.evaluation.arms import Hstar, Whole
-from hstar.evaluation.following import Follower
-from hstar.evaluation.report import new_table
-from hstar.evaluation.rerun import Tally, rerun
+from hstar.evaluation.offline.arms import Hstar, Whole
+from hstar.evaluation.offline.following import Follower
+from hstar.evaluation.offline.rerun import Tally, rerun
+from hstar.evaluation.sweep.report import new_table
 from hstar.learning.curves import Speeds
 from hstar.learning.workload import WorkloadStats
-from hstar.simulator.workload import Recording
+from hstar.recordings.recording import Recording
 from hstar.telemetry import display
 
 NAME_CHARS = 20

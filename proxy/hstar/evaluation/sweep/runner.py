@@ -7,11 +7,11 @@ every threshold once, in a new order, so that a machine that heats up or gets bu
 from collections.abc import Callable, Sequence
 from random import Random
 
-from hstar.evaluation.results import Sweep, choose_arms
-from hstar.evaluation.trial import Harness
+from hstar.evaluation.sweep.results import Sweep, choose_arms
+from hstar.evaluation.sweep.trial import Harness
 from hstar.learning.report import report_on
+from hstar.recordings.recording import Recording
 from hstar.settings import Tuning
-from hstar.simulator.workload import Recording
 
 
 async def prepare(

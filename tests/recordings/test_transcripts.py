@@ -8,8 +8,8 @@ import pytest
 from click.testing import CliRunner
 
 from hstar.cli import main
-from hstar.evaluation.meter import Reader
-from hstar.evaluation.recordings.load import Loader
+from hstar.evaluation.offline.meter import Reader
+from hstar.recordings.load import Loader
 from tests.support.commands import hstar
 
 ASK, THOUGHT, SAID, FILE, END, PATH = (

@@ -1,4 +1,4 @@
-from hstar.evaluation.results import choose_arms
+from hstar.evaluation.sweep.results import choose_arms
 
 
 def arms(**changes):

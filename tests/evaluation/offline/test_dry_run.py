@@ -1,7 +1,7 @@
 import asyncio
 
 from hstar.dialects.registry import CHAT
-from hstar.evaluation.dry_run import dry_run
+from hstar.evaluation.offline.dry_run import dry_run
 from hstar.learning.workload import WorkloadStats
 from tests.support.agent import Agent
 from tests.support.backend import says, scripted

@@ -4,7 +4,7 @@ import httpx
 import pytest
 
 from hstar.evaluation.client import new_http_client
-from hstar.evaluation.tap import tapped
+from hstar.evaluation.sweep.tap import tapped
 from tests.support.backend import chunk, scripted
 
 

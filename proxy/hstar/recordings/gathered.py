@@ -11,7 +11,7 @@ from hstar.dialects.content import read_content
 from hstar.dialects.shapes import BadShape, dig, objects, parse_object
 from hstar.jsonio import Json
 from hstar.messages.items import Call, Item, Role
-from hstar.simulator.workload import Recording
+from hstar.recordings.recording import Recording
 
 
 @dataclass

@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from hstar.dialects.shapes import BadShape, objects
-from hstar.evaluation.recordings import opencode
-from hstar.evaluation.recordings.clients import CLIENTS
-from hstar.evaluation.recordings.records import RecordingError, Records, read_records
-from hstar.evaluation.recordings.requests import is_request, read_request
-from hstar.evaluation.replay import count_turns
-from hstar.simulator.workload import Recording
+from hstar.recordings import opencode
+from hstar.recordings.clients import CLIENTS
+from hstar.recordings.recording import Recording
+from hstar.recordings.records import RecordingError, Records, read_records
+from hstar.recordings.requests import is_request, read_request
 
 MAX_FILE_BYTES = 256 * 1024 * 1024
 INTERLEAVED = 100
@@ -64,7 +63,7 @@ class Loader:
         ):
             found = False
             with suppress(RecordingError):
-                for recording in filter(count_turns, self.load(path)):
+                for recording in (each for each in self.load(path) if each.turns):
                     found = True
                     yield recording
             self.other_files += not found

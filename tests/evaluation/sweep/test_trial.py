@@ -3,9 +3,9 @@ import asyncio
 import pytest
 
 from hstar.evaluation.client import new_http_client
-from hstar.evaluation.replay import Asking
+from hstar.evaluation.sweep.playback import Asking
+from hstar.evaluation.sweep.trial import Harness
 from hstar.evaluation.target import find_target
-from hstar.evaluation.trial import Harness
 from hstar.settings import Settings, Tuning
 from hstar.simulator.backend import Machine, simulated
 from hstar.simulator.workload import synthetic

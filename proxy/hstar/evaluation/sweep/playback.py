@@ -9,7 +9,6 @@ import re
 import secrets
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
-from itertools import pairwise, starmap
 
 import orjson
 
@@ -20,7 +19,7 @@ from hstar.evaluation.client import STREAMED, Client
 from hstar.jsonio import Json
 from hstar.messages.items import Item, Role
 from hstar.messages.tokens import estimate_tokens
-from hstar.simulator.workload import Recording
+from hstar.recordings.recording import Recording, turn_starts
 
 _WRITTEN_ACTION = re.compile(r"^(?:```|<\w|\{|Action:)", re.MULTILINE)
 _TAG_DIGITS = 9
@@ -44,18 +43,14 @@ class ReplayedTurn:
     seconds: float
 
 
-def count_turns(conversation: Recording) -> int:
-    return sum(starmap(_opens_turn, pairwise(conversation.messages)))
-
-
 async def replay(client: Client, conversation: Recording, asking: Asking) -> AsyncIterator[ReplayedTurn]:
     """Raises RequestFailed."""
     fixed: Json = {"model": asking.model, "temperature": 0} | STREAMED
     if conversation.tools:
         fixed |= {"tools": conversation.tools, "tool_choice": "none"}
-    history = [_tagged(conversation.messages[0])]
+    history, starts = [_tagged(conversation.messages[0])], set(turn_starts(conversation.messages))
     for message in conversation.messages[1:]:
-        if _opens_turn(history[-1], message):
+        if len(history) in starts:
             recorded = read_message(message, "")
             length = min(recorded.size, asking.reply_tokens or recorded.size)
             sent = orjson.dumps(fixed | asking.extra_body | {"messages": history, "max_tokens": length})
@@ -63,10 +58,6 @@ async def replay(client: Client, conversation: Recording, asking: Asking) -> Asy
             yield ReplayedTurn(recorded, sent, reply.usage, seconds)
             message = _continued(message, recorded, reply.text, reply.usage.output_tokens or length)
         history.append(message)
-
-
-def _opens_turn(before: Json, message: Json) -> bool:
-    return bool(message["role"] == "assistant" != before["role"])
 
 
 def _tagged(first: Json) -> Json:

@@ -11,9 +11,10 @@ from typing import Self
 
 from hstar.conversation.forwarding import Recipient, forwarded
 from hstar.dialects.registry import CHAT
-from hstar.evaluation.following import Follower
-from hstar.evaluation.meter import Reader, Work, turn_starts
+from hstar.evaluation.offline.following import Follower
+from hstar.evaluation.offline.meter import Reader, Work
 from hstar.jsonio import Json
+from hstar.recordings.recording import turn_starts
 
 WHOLE, HSTAR, DROP, SUMMARY = ARMS = ("no compaction", "hstar", "drop oldest", "summary at 80%")
 

@@ -1,0 +1,1 @@
+"""`hstar bench`: a workload played through the proxy to a server, at one threshold after another."""
