@@ -6,9 +6,9 @@ from functools import partial
 import httpx
 import pytest
 
-from hstar.upstream.discovery import Unreachable, describe, find_local, identify, list_models
+from hstar.upstream.discovery import describe, find_local, identify, list_models
 from hstar.upstream.kinds.info import Kind, ModelInfo
-from hstar.upstream.probe import Probe
+from hstar.upstream.probe import Probe, Unreachable
 from tests.support.discover import call, discover
 from tests.support.mocked import MOCKED, Mocked
 from tests.support.recorded import Reply, as_json, discovery_pages, serving

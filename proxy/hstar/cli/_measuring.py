@@ -13,7 +13,7 @@ from hstar.evaluation.target import Target, find_target
 from hstar.jsonio import Json, loads
 from hstar.settings import Settings
 from hstar.telemetry.display import printable
-from hstar.upstream.discovery import Unreachable
+from hstar.upstream.probe import Unreachable
 
 POSITIVE = click.IntRange(min=1)
 

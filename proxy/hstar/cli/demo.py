@@ -22,7 +22,7 @@ from hstar.settings import Settings, Tuning, Upstream
 from hstar.simulator.backend import Machine, simulated
 from hstar.simulator.workload import synthetic
 from hstar.telemetry import display
-from hstar.upstream.discovery import Unreachable
+from hstar.upstream.probe import Unreachable
 
 WORKLOAD_TOKENS = 200_000
 SERVED_SPEED = 20

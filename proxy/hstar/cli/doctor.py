@@ -27,7 +27,7 @@ from hstar.store.base import StoreError
 from hstar.store.factory import DATABASE_NAME, open_store
 from hstar.store.rows import LedgerRow
 from hstar.telemetry import display
-from hstar.upstream.discovery import Unreachable
+from hstar.upstream.probe import Unreachable
 
 LEDGER_ROWS = 2000
 RECENT_SECONDS = 7 * 86_400

@@ -75,9 +75,19 @@ def objects(value: Any, *path: str | int) -> list[Json]:
     return [entry for entry in dig(value, list, *path) or () if type(entry) is dict]
 
 
+def string(value: Any, *path: str | int) -> str:
+    """The string at a path, or an empty one."""
+    return dig(value, str, *path) or ""
+
+
 def count(value: Any, *path: str) -> int | None:
     number = dig(value, int, *path)
     return number if number is not None and 0 <= number <= MOST_TOKENS else None
+
+
+def limit(value: Any, *path: str) -> int | None:
+    """A count for which servers write 0 to mean that it is not set."""
+    return count(value, *path) or None
 
 
 def seconds(value: Any, *path: str, per_second: float) -> float | None:

@@ -8,7 +8,7 @@ from hstar.learning.evidence import Identity
 from hstar.settings import DEFAULT_UPSTREAM, Settings, Upstream
 from hstar.upstream import discovery
 from hstar.upstream.kinds.info import ModelInfo
-from hstar.upstream.probe import Probe
+from hstar.upstream.probe import Probe, Unreachable
 from hstar.upstream.routing import identity_of
 from hstar.upstream.transport import PooledTransport
 
@@ -57,8 +57,8 @@ async def find_target(
             kind = await discovery.identify(probe)
             model = model or next(iter(await discovery.list_models(probe)), "")
             info = await discovery.describe(probe, kind, model, load=load)
-        except discovery.Unreachable as error:
-            raise discovery.Unreachable(f"{upstream.url}: {error}") from error
+        except Unreachable as error:
+            raise Unreachable(f"{upstream.url}: {error}") from error
     identity = identity_of(server, upstream.labels, info)
     own_window = settings.models[model].window if model in settings.models else None
     return Target(upstream, model, info, identity, _least(own_window, upstream.window))
@@ -73,7 +73,7 @@ async def listed_models(url: str) -> list[str]:
 async def _local(transport: httpx.AsyncBaseTransport) -> str:
     if found := await discovery.find_local(transport, discovery.USUAL_URLS):
         return found[0]
-    raise discovery.Unreachable(f"no inference server at {', '.join(discovery.USUAL_URLS)}")
+    raise Unreachable(f"no inference server at {', '.join(discovery.USUAL_URLS)}")
 
 
 def _key_headers(upstream: Upstream) -> dict[str, str]:

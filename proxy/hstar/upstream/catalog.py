@@ -10,11 +10,12 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from hstar.upstream.discovery import Unreachable, describe, identify
+from hstar.upstream.discovery import describe, identify
 from hstar.upstream.health import trouble_with
 from hstar.upstream.kinds.info import Kind, ModelInfo
 from hstar.upstream.kinds.registry import BACKENDS
 from hstar.upstream.link import Link
+from hstar.upstream.probe import Unreachable
 
 log = logging.getLogger(__name__)
 

@@ -10,11 +10,10 @@ from http import HTTPStatus
 
 import httpx
 
+from hstar.dialects.shapes import dig, objects, string
 from hstar.upstream.kinds.info import Kind, ModelInfo
 from hstar.upstream.kinds.registry import BACKENDS
 from hstar.upstream.probe import Probe, Unreachable
-
-__all__ = ["USUAL_URLS", "Unreachable", "describe", "find_local", "identify", "list_models"]
 
 USUAL_URLS = tuple(f"http://127.0.0.1:{port}" for port in (8080, 9931, 11434, 8000))
 
@@ -22,7 +21,7 @@ USUAL_URLS = tuple(f"http://127.0.0.1:{port}" for port in (8080, 9931, 11434, 80
 async def identify(probe: Probe) -> Kind:
     """Raises Unreachable if nothing answers, or the server is still starting."""
     listing = await probe.ask("/v1/models")
-    owners = {card["owned_by"].text for card in listing.fields["data"].rows}
+    owners = {string(card, "owned_by") for card in objects(listing.json, "data")}
     if "llama-swap" in owners:
         return Kind.LLAMASWAP
     if "llamacpp" in owners or listing.server == "llama.cpp":
@@ -30,9 +29,10 @@ async def identify(probe: Probe) -> Kind:
     if "vllm" in owners:
         return Kind.VLLM
     # vLLM's key guards /v1 and leaves /version open.
-    if listing.status == HTTPStatus.UNAUTHORIZED and (await probe.get("/version"))["version"].text:
+    if listing.status == HTTPStatus.UNAUTHORIZED and string(await probe.get("/version"), "version"):
         return Kind.VLLM
-    if (await probe.get("/api/version"))["version"].text and (await probe.get("/api/ps"))["models"].is_list:
+    version = string(await probe.get("/api/version"), "version")
+    if version and dig(await probe.get("/api/ps"), list, "models") is not None:
         return Kind.OLLAMA
     return Kind.GENERIC
 
@@ -47,7 +47,7 @@ async def describe(probe: Probe, kind: Kind, model: str, *, load: bool = False) 
 
 async def list_models(probe: Probe) -> list[str]:
     """The names that the server lists. Raises Unreachable."""
-    return [card["id"].text for card in (await probe.model_cards()).rows if card["id"].text]
+    return [name for card in await probe.model_cards() if (name := string(card, "id"))]
 
 
 async def find_local(

@@ -7,9 +7,9 @@ release to release, so the sign of an overflow and each number are looked for se
 import re
 from dataclasses import dataclass
 from http import HTTPStatus
-from typing import Any
 
-from hstar.jsonio import loads
+from hstar.dialects.shapes import limit
+from hstar.jsonio import Json, loads
 
 MESSAGE_LIMIT = 1000  # every known wording is far shorter
 REPLY_SHARE = 0.25  # a cap above this share of the window is lowered before any history is cut
@@ -71,8 +71,8 @@ def read_overflow(status: int, body: bytes) -> Overflow | None:
     if not (coded or cap_refused or _says(_TOO_LONG, message)):
         return None
 
-    window = _count(error.get("n_ctx")) or _number(_WINDOW, message)
-    prompt = _count(error.get("n_prompt_tokens")) or _number(_PROMPT, message)
+    window = limit(error, "n_ctx") or _number(_WINDOW, message)
+    prompt = limit(error, "n_prompt_tokens") or _number(_PROMPT, message)
     if window and prompt:
         return Overflow(window, prompt, output_cap=prompt < window)
     # vLLM stops counting once prompt and cap pass the window, which leaves only the cap to go by.
@@ -81,7 +81,7 @@ def read_overflow(status: int, body: bytes) -> Overflow | None:
     return Overflow(window, prompt, output_cap=cap_refused or greedy)
 
 
-def _error_in(body: bytes) -> dict[str, Any]:
+def _error_in(body: bytes) -> Json:
     """The error object, whether it is wrapped, flat, a bare string or not JSON at all."""
     try:
         error = loads(body)
@@ -98,8 +98,4 @@ def _says(patterns: list[re.Pattern[str]], message: str) -> bool:
 
 def _number(patterns: list[re.Pattern[str]], message: str) -> int | None:
     found = next(filter(None, (pattern.search(message) for pattern in patterns)), None)
-    return _count(int(found[1])) if found else None
-
-
-def _count(value: Any) -> int | None:
-    return value if type(value) is int and value > 0 else None
+    return (int(found[1]) or None) if found else None

@@ -1,4 +1,4 @@
-"""Asking a server about itself, and reading answers that may have any shape.
+"""Asking a server about itself.
 
 A route that is missing or refused is an empty answer. One that times out is not: the next call
 might get the facts, and the same model would then be filed under two profiles.
@@ -6,15 +6,15 @@ might get the facts, and the same model would then be filed under two profiles.
 
 import asyncio
 from collections.abc import Mapping
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from http import HTTPStatus
-from typing import Any
 
 import httpx
 
+from hstar.dialects.shapes import objects, parse_object, string
 from hstar.errors import is_complaint
-from hstar.jsonio import Json, loads
+from hstar.jsonio import Json
 from hstar.upstream.transport import wire_headers
 
 ASK_TIMEOUT_S = 10.0
@@ -27,36 +27,6 @@ class Unreachable(Exception):
 
 
 @dataclass(frozen=True)
-class Fields:
-    """A JSON value in which whatever is missing, or of the wrong type, reads as empty."""
-
-    value: Any = None
-
-    def __getitem__(self, key: str) -> "Fields":
-        return Fields(self.value.get(key) if isinstance(self.value, dict) else None)
-
-    @property
-    def text(self) -> str:
-        return self.value if isinstance(self.value, str) else ""
-
-    @property
-    def count(self) -> int | None:
-        """A positive whole number. Servers write 0 for "not set"."""
-        return self.value if type(self.value) is int and self.value > 0 else None
-
-    @property
-    def is_list(self) -> bool:
-        return isinstance(self.value, list)
-
-    @property
-    def rows(self) -> list["Fields"]:
-        return [Fields(row) for row in self.value] if self.is_list else []
-
-    def row_with(self, key: str, text: str) -> "Fields":
-        return next((row for row in self.rows if row[key].value == text), Fields())
-
-
-@dataclass(frozen=True)
 class ProbeResponse:
     status: int
     server: str
@@ -66,15 +36,13 @@ class ProbeResponse:
     def ok(self) -> bool:
         return self.status == HTTPStatus.OK
 
-    def rendered(self, prompt: str) -> str | None:
-        """The prompt found in this answer, or an empty one if the template refused to make any."""
-        return "" if is_complaint(self.status, self.body) else prompt or None
-
     @property
-    def fields(self) -> Fields:
-        with suppress(ValueError):
-            return Fields(loads(self.body))
-        return Fields()
+    def json(self) -> Json:
+        return parse_object(self.body) or {}
+
+    def prompt_at(self, *path: str) -> str | None:
+        """The prompt found in this answer, or an empty one if the template refused to make any."""
+        return "" if is_complaint(self.status, self.body) else string(self.json, *path) or None
 
 
 @dataclass(frozen=True)
@@ -114,8 +82,13 @@ class Probe:
             raise Unreachable(f"not ready: {path} answered {page.status}")
         return page
 
-    async def get(self, path: str) -> Fields:
-        return (await self.ask(path)).fields
+    async def get(self, path: str) -> Json:
+        return (await self.ask(path)).json
 
-    async def model_cards(self) -> Fields:
-        return (await self.get("/v1/models"))["data"]
+    async def model_cards(self) -> list[Json]:
+        return objects(await self.get("/v1/models"), "data")
+
+
+def with_id(cards: list[Json], name: str) -> Json:
+    """The first with this id, or an empty one."""
+    return next((card for card in cards if card.get("id") == name), {})

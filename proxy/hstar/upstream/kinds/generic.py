@@ -1,41 +1,42 @@
 """Any other OpenAI-compatible server. Many answer to names they do not list, so no name is refused."""
 
+from hstar.dialects.shapes import limit, objects, string
+from hstar.jsonio import Json
 from hstar.upstream.kinds.backend import BackendSpec
 from hstar.upstream.kinds.info import Kind, ModelInfo
-from hstar.upstream.probe import Fields, Probe
+from hstar.upstream.probe import Probe, with_id
 
 WINDOW_KEYS = ("max_model_len", "context_length", "context_window")  # the first is SGLang's
 
 
 async def describe(probe: Probe, model: str, load: bool) -> ModelInfo:
     cards = await probe.model_cards()
-    card = cards.rows[0] if len(cards.rows) == 1 else cards.row_with("id", model)
-    window = next(filter(None, (card[key].count for key in WINDOW_KEYS)), None)
+    card = cards[0] if len(cards) == 1 else with_id(cards, model)
+    window = next(filter(None, (limit(card, key) for key in WINDOW_KEYS)), None)
     if window is None and (entry := await _lm_studio_entry(probe, model)):
         return _describe_lm_studio(entry, model)
     return ModelInfo(Kind.GENERIC, model, window)
 
 
-async def _lm_studio_entry(probe: Probe, model: str) -> Fields | None:
-    for entry in (await probe.get("/api/v1/models"))["models"].rows:
-        instances = [instance["id"].text for instance in entry["loaded_instances"].rows]
-        if model in (entry["key"].text, *instances):
+async def _lm_studio_entry(probe: Probe, model: str) -> Json | None:
+    for entry in objects(await probe.get("/api/v1/models"), "models"):
+        instances = [string(instance, "id") for instance in objects(entry, "loaded_instances")]
+        if model in (string(entry, "key"), *instances):
             return entry
     return None
 
 
-def _describe_lm_studio(entry: Fields, model: str) -> ModelInfo:
-    instances = entry["loaded_instances"]
-    configs = [row["config"] for row in instances.rows if row["id"].text == model]
-    config = next(iter(configs or [row["config"] for row in instances.rows]), Fields())
+def _describe_lm_studio(entry: Json, model: str) -> ModelInfo:
+    instances = objects(entry, "loaded_instances")
+    instance = with_id(instances, model) or next(iter(instances), {})
     return ModelInfo(
         Kind.GENERIC,
         model,
-        window=config["context_length"].count,
-        quantisation=entry["quantization"]["name"].text,
-        slots=config["parallel"].count,
-        loaded=bool(instances.rows),
-        max_window=entry["max_context_length"].count,
+        window=limit(instance, "config", "context_length"),
+        quantisation=string(entry, "quantization", "name"),
+        slots=limit(instance, "config", "parallel"),
+        loaded=bool(instances),
+        max_window=limit(entry, "max_context_length"),
     )
 
 

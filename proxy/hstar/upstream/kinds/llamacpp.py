@@ -3,69 +3,69 @@
 from itertools import pairwise
 
 from hstar.dialects.registry import CHAT
+from hstar.dialects.shapes import dig, limit, string
 from hstar.jsonio import Json
 from hstar.upstream.kinds.backend import BackendSpec
 from hstar.upstream.kinds.info import Kind, ModelInfo, file_name, quantisation_in
-from hstar.upstream.probe import ASK_TIMEOUT_S, LOAD_TIMEOUT_S, Fields, Probe
+from hstar.upstream.probe import ASK_TIMEOUT_S, LOAD_TIMEOUT_S, Probe
 
 DEFAULT_CACHE_TYPE = "f16"
 
 
 async def describe(probe: Probe, model: str, load: bool) -> ModelInfo:
     props = await probe.get("/props")
-    cards = (await probe.model_cards()).rows
-    if props["role"].text == "router":
+    cards = await probe.model_cards()
+    if string(props, "role") == "router":
         return await _describe_routed(probe, cards, model, load=load)
 
-    card = cards[0] if cards else Fields()
-    name = file_name(props["model_path"].text or card["id"].text) or model
+    card = cards[0] if cards else {}
+    name = file_name(string(props, "model_path") or string(card, "id")) or model
     return ModelInfo(
         Kind.LLAMACPP,
         name,
-        window=window_in(props) or card["meta"]["n_ctx"].count,  # a key guards /props but not the card
+        window=window_in(props) or limit(card, "meta", "n_ctx"),  # a key guards /props but not the card
         quantisation=quantisation_in(name),
-        slots=props["total_slots"].count,
-        loaded=props["is_sleeping"].value is not True,
-        max_window=card["meta"]["n_ctx_train"].count,
+        slots=limit(props, "total_slots"),
+        loaded=props.get("is_sleeping") is not True,
+        max_window=limit(card, "meta", "n_ctx_train"),
     )
 
 
-async def _describe_routed(probe: Probe, cards: list[Fields], model: str, *, load: bool) -> ModelInfo:
+async def _describe_routed(probe: Probe, cards: list[Json], model: str, *, load: bool) -> ModelInfo:
     card = next((card for card in cards if model in _names(card)), None)
     if card is None:
         return ModelInfo(Kind.LLAMACPP, model, window=None, loaded=False, known=not cards)
 
-    name = card["id"].text
+    name = string(card, "id")
     # Without `load`, looking must not push another model out of memory. With it, the router's own rule holds.
     query = {"model": name} if load else {"model": name, "autoload": "false"}
     page = await probe.ask("/props", query=query, patience_s=LOAD_TIMEOUT_S if load else ASK_TIMEOUT_S)
-    props = page.fields
-    arguments = [argument.text for argument in card["status"]["args"].rows]
-    options = dict(pairwise(arguments))
+    props = page.json
+    options = dict(pairwise(map(string, dig(card, list, "status", "args") or ())))
     return ModelInfo(
         Kind.LLAMACPP,
         name,
         window=window_in(props),
         quantisation=quantisation_in(options.get("--model", "")) or quantisation_in(name),
         kv_cache=_cache_types(options),
-        slots=props["total_slots"].count,
+        slots=limit(props, "total_slots"),
         loaded=page.ok,
-        max_window=card["meta"]["n_ctx_train"].count,
+        max_window=limit(card, "meta", "n_ctx_train"),
     )
 
 
 async def render(probe: Probe, body: Json, route: str = "/apply-template") -> str | None:
     page = await probe.ask(route, post=body)
-    return page.rendered(page.fields["prompt"].text)
+    return page.prompt_at("prompt")
 
 
-def _names(card: Fields) -> list[str]:
-    return [card["id"].text, *(alias.text for alias in card["aliases"].rows)]
+def _names(card: Json) -> list[str]:
+    return [string(card, "id"), *map(string, dig(card, list, "aliases") or ())]
 
 
-def window_in(props: Fields) -> int | None:
+def window_in(props: Json) -> int | None:
     """Already divided among the slots."""
-    return props["default_generation_settings"]["n_ctx"].count
+    return limit(props, "default_generation_settings", "n_ctx")
 
 
 def _cache_types(options: dict[str, str]) -> str:

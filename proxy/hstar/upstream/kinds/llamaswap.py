@@ -3,26 +3,27 @@
 from urllib.parse import quote
 
 from hstar.dialects.registry import CHAT
+from hstar.dialects.shapes import limit, string
 from hstar.jsonio import Json
 from hstar.upstream.kinds import llamacpp
 from hstar.upstream.kinds.backend import BackendSpec
 from hstar.upstream.kinds.info import Kind, ModelInfo, quantisation_in
-from hstar.upstream.probe import LOAD_TIMEOUT_S, Fields, Probe
+from hstar.upstream.probe import LOAD_TIMEOUT_S, Probe, with_id
 
 
 async def describe(probe: Probe, model: str, load: bool) -> ModelInfo:
-    card = (await probe.model_cards()).row_with("id", model)
-    loaded, props = card["status"]["value"].text == "loaded", Fields()
+    card = with_id(await probe.model_cards(), model)
+    loaded, props = string(card, "status", "value") == "loaded", Json()
     # Asking starts the model's server, and may stop another.
     if load or loaded:
         page = await probe.ask("/props", query={"model": model}, patience_s=LOAD_TIMEOUT_S)
-        loaded, props = loaded or page.ok, page.fields
+        loaded, props = loaded or page.ok, page.json
     return ModelInfo(
         Kind.LLAMASWAP,
         model,
-        window=llamacpp.window_in(props) or card["context_length"].count,
+        window=llamacpp.window_in(props) or limit(card, "context_length"),
         quantisation=quantisation_in(model),
-        slots=props["total_slots"].count,
+        slots=limit(props, "total_slots"),
         loaded=loaded or load,
     )
 

@@ -10,10 +10,11 @@ import re
 from dataclasses import replace
 from http import HTTPStatus
 
+from hstar.dialects.shapes import limit, objects, string
 from hstar.jsonio import Json
 from hstar.upstream.kinds.backend import BackendSpec
 from hstar.upstream.kinds.info import Kind, ModelInfo
-from hstar.upstream.probe import LOAD_TIMEOUT_S, Fields, Probe, Unreachable
+from hstar.upstream.probe import LOAD_TIMEOUT_S, Probe, Unreachable
 
 # Go prints a million or more with an exponent.
 _NUM_CTX = re.compile(r"^num_ctx +([1-9]\d{0,8}|[1-9](?:\.\d+)?e\+0\d)$", re.MULTILINE)
@@ -25,16 +26,16 @@ async def describe(probe: Probe, model: str, load: bool) -> ModelInfo:
     if page.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.NOT_FOUND):
         return ModelInfo(Kind.OLLAMA, name, window=None, loaded=False, known=False)
 
-    shown = page.fields
+    shown = page.json
     trained = _trained_window(shown)
     info = ModelInfo(
-        Kind.OLLAMA, name, trained, shown["details"]["quantization_level"].text, max_window=trained
+        Kind.OLLAMA, name, trained, string(shown, "details", "quantization_level"), max_window=trained
     )
-    if shown["remote_host"].text or name.endswith((":cloud", "-cloud")):
+    if string(shown, "remote_host") or name.endswith((":cloud", "-cloud")):
         return replace(info, remote=True)  # never in memory here, and run at its full length
 
     running = await _load(probe, model, shown) if load else _named(await _in_memory(probe), name)
-    window = (running or Fields())["context_length"].count or _modelfile_window(shown)
+    window = limit(running, "context_length") or _modelfile_window(shown)
     if window and trained:
         window = min(window, trained)
     return replace(info, window=window, loaded=running is not None)
@@ -46,7 +47,7 @@ async def unchanged(probe: Probe, info: ModelInfo) -> bool:
         running = _named(await _in_memory(probe), info.model)
     except Unreachable:
         return False
-    return running is not None and running["context_length"].count in (info.window, None)
+    return running is not None and limit(running, "context_length") in (info.window, None)
 
 
 async def render(probe: Probe, body: Json) -> str | None:
@@ -54,7 +55,7 @@ async def render(probe: Probe, body: Json) -> str | None:
     options = (body.get("options") or {}) | {"num_predict": 1}
     asked = body | {"_debug_render_only": True, "stream": False, "options": options}
     page = await probe.ask("/api/chat", post=asked, patience_s=LOAD_TIMEOUT_S)
-    return page.rendered(page.fields["_debug_info"]["rendered_template"].text)
+    return page.prompt_at("_debug_info", "rendered_template")
 
 
 def full_name(model: str) -> str:
@@ -63,37 +64,37 @@ def full_name(model: str) -> str:
     return name if ":" in name.rpartition("/")[2] else f"{name}:latest"
 
 
-async def _load(probe: Probe, model: str, shown: Fields) -> Fields | None:
+async def _load(probe: Probe, model: str, shown: Json) -> Json | None:
     page = await probe.ask("/api/chat", post={"model": model, "messages": []}, patience_s=LOAD_TIMEOUT_S)
     models = await _in_memory(probe)
     if not page.ok:  # a gateway may expose only some routes, and the model may be in memory all the same
         return _named(models, full_name(model))
     # Models made from the same weights share a runner, which is listed under the name that started it.
     siblings = [other for other in models if _weights(other) == _weights(shown)]
-    smallest = min(siblings, key=lambda other: other["context_length"].count or 0, default=None)
+    smallest = min(siblings, key=lambda other: limit(other, "context_length") or 0, default=None)
     return _named(models, full_name(model)) or smallest
 
 
-async def _in_memory(probe: Probe) -> list[Fields]:
-    return (await probe.get("/api/ps"))["models"].rows
+async def _in_memory(probe: Probe) -> list[Json]:
+    return objects(await probe.get("/api/ps"), "models")
 
 
-def _named(models: list[Fields], name: str) -> Fields | None:
-    return next((model for model in models if full_name(model["name"].text) == name), None)
+def _named(models: list[Json], name: str) -> Json | None:
+    return next((model for model in models if full_name(string(model, "name")) == name), None)
 
 
-def _weights(model: Fields) -> list[str]:
-    return [model["details"][key].text for key in ("family", "parameter_size", "quantization_level")]
+def _weights(model: Json) -> list[str]:
+    return [string(model, "details", key) for key in ("family", "parameter_size", "quantization_level")]
 
 
-def _trained_window(shown: Fields) -> int | None:
-    facts = shown["model_info"]
-    architecture = facts["general.architecture"].text or shown["details"]["family"].text
-    return facts[f"{architecture}.context_length"].count
+def _trained_window(shown: Json) -> int | None:
+    facts = shown.get("model_info")
+    architecture = string(facts, "general.architecture") or string(shown, "details", "family")
+    return limit(facts, f"{architecture}.context_length")
 
 
-def _modelfile_window(shown: Fields) -> int | None:
-    found = _NUM_CTX.search(shown["parameters"].text)
+def _modelfile_window(shown: Json) -> int | None:
+    found = _NUM_CTX.search(string(shown, "parameters"))
     return round(float(found[1])) if found else None
 
 

@@ -4,31 +4,32 @@ from contextlib import suppress
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from hstar.dialects.shapes import limit, string
 from hstar.jsonio import Json
 from hstar.upstream.kinds.backend import BackendSpec
 from hstar.upstream.kinds.info import Kind, ModelInfo, quantisation_in
-from hstar.upstream.probe import Probe
+from hstar.upstream.probe import Probe, with_id
 
 CACHE_METRIC = b"vllm:cache_config_info{"
 
 
 async def describe(probe: Probe, model: str, load: bool) -> ModelInfo:
     cards = await probe.model_cards()
-    if cards.rows and not model:
-        model = cards.rows[0]["id"].text
-    card = cards.row_with("id", model)
-    if cards.rows and card.value is None:
+    if cards and not model:
+        model = string(cards[0], "id")
+    card = with_id(cards, model)
+    if cards and not card:
         return ModelInfo(Kind.VLLM, model, window=None, loaded=False, known=False)
 
     # A LoRA adapter's card leaves everything to its parent's.
-    base = cards.row_with("id", card["parent"].text) if card["parent"].text else card
+    base = with_id(cards, parent) if (parent := string(card, "parent")) else card
     cache = _cache_labels((await probe.ask("/metrics")).body)
     cache_type = cache.get("cache_dtype", "auto")
     return ModelInfo(
         Kind.VLLM,
         model,
-        window=card["max_model_len"].count or base["max_model_len"].count,
-        quantisation=quantisation_in(base["root"].text),
+        window=limit(card, "max_model_len") or limit(base, "max_model_len"),
+        quantisation=quantisation_in(string(base, "root")),
         kv_cache="" if cache_type == "auto" else cache_type,
         prefix_cache={"True": True, "False": False}.get(cache.get("enable_prefix_caching", "")),
     )
@@ -37,9 +38,9 @@ async def describe(probe: Probe, model: str, load: bool) -> ModelInfo:
 async def render(probe: Probe, body: Json) -> str | None:
     page = await probe.ask("/tokenize", post=body)
     if page.ok:
-        tokens = page.fields["tokens"].value
+        tokens = page.json.get("tokens")
         page = await probe.ask("/detokenize", post={"model": body["model"], "tokens": tokens})
-    return page.rendered(page.fields["prompt"].text)
+    return page.prompt_at("prompt")
 
 
 def _cache_labels(metrics: bytes) -> dict[str, str]:
