@@ -3,7 +3,7 @@ import pytest
 from hstar.dialects.base import Usage
 from hstar.doctor.diagnosis import CacheTest, Level, of_cache, of_model, of_timings, of_traffic
 from hstar.learning.evidence import Evidence, Identity
-from hstar.upstream.kinds.info import Kind, ModelInfo
+from hstar.upstream.kinds.base import ModelInfo, ServerKind
 from tests.support.ledger import row
 
 OK, NOTE, PROBLEM = Level
@@ -20,15 +20,15 @@ def profile(cache_hits):
 @pytest.mark.parametrize(
     ("info", "set_window", "level", "advice"),
     [
-        (ModelInfo(Kind.OLLAMA, "m", 4096), None, PROBLEM, "OLLAMA_CONTEXT_LENGTH=32768"),
-        (ModelInfo(Kind.OLLAMA, "m", 4096, max_window=8192), None, PROBLEM, "num_ctx 8192"),
-        (ModelInfo(Kind.OLLAMA, "m", 8192, max_window=8192), None, NOTE, "trained for"),
-        (ModelInfo(Kind.OLLAMA, "m", None, loaded=False), None, NOTE, "--no-probe"),
-        (ModelInfo(Kind.LLAMACPP, "m", 8192), None, NOTE, "--ctx-size"),
-        (ModelInfo(Kind.LLAMACPP, "m", 65_536), 4000, PROBLEM, "hstar's window setting"),
-        (ModelInfo(Kind.GENERIC, "m", None), None, PROBLEM, "--window"),
-        (ModelInfo(Kind.GENERIC, "m", None), 32_768, OK, ""),
-        (ModelInfo(Kind.VLLM, "m", None, known=False), None, PROBLEM, "--model"),
+        (ModelInfo(ServerKind.OLLAMA, "m", 4096), None, PROBLEM, "OLLAMA_CONTEXT_LENGTH=32768"),
+        (ModelInfo(ServerKind.OLLAMA, "m", 4096, max_window=8192), None, PROBLEM, "num_ctx 8192"),
+        (ModelInfo(ServerKind.OLLAMA, "m", 8192, max_window=8192), None, NOTE, "trained for"),
+        (ModelInfo(ServerKind.OLLAMA, "m", None, loaded=False), None, NOTE, "--no-probe"),
+        (ModelInfo(ServerKind.LLAMACPP, "m", 8192), None, NOTE, "--ctx-size"),
+        (ModelInfo(ServerKind.LLAMACPP, "m", 65_536), 4000, PROBLEM, "hstar's window setting"),
+        (ModelInfo(ServerKind.GENERIC, "m", None), None, PROBLEM, "--window"),
+        (ModelInfo(ServerKind.GENERIC, "m", None), 32_768, OK, ""),
+        (ModelInfo(ServerKind.VLLM, "m", None, known=False), None, PROBLEM, "--model"),
     ],
 )
 def test_the_window(info, set_window, level, advice):
@@ -54,18 +54,18 @@ def test_the_window(info, set_window, level, advice):
     ],
 )
 def test_the_cache(switched_on, test, evidence, levels):
-    info = ModelInfo(Kind.VLLM, "m", 32_768, prefix_cache=switched_on)
+    info = ModelInfo(ServerKind.VLLM, "m", 32_768, prefix_cache=switched_on)
     assert [finding.level for finding in of_cache(info, test, evidence)] == levels
 
 
 def test_vllm_is_told_only_the_flags_that_it_lacks():
-    change = of_timings(Kind.VLLM, Usage(1500, cached_tokens=0)).change
+    change = of_timings(ServerKind.VLLM, Usage(1500, cached_tokens=0)).change
     assert ("--enable-per-request-metrics" in change, "--enable-prompt-tokens-details" in change) == (
         True,
         False,
     )
-    assert of_timings(Kind.OLLAMA, Usage(1500)).level is OK
-    assert of_timings(Kind.GENERIC, Usage()).level is PROBLEM
+    assert of_timings(ServerKind.OLLAMA, Usage(1500)).level is OK
+    assert of_timings(ServerKind.GENERIC, Usage()).level is PROBLEM
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import httpx
 
-from hstar.upstream.kinds.info import Kind
-from hstar.upstream.kinds.registry import BACKENDS
+from hstar.upstream.discovery import BACKENDS
+from hstar.upstream.kinds.base import ServerKind
 from hstar.upstream.transport import STALE_SOCKET_SECONDS
 from tests.support.agent import Agent
 from tests.support.backend import Wire, refuses, says, scripted
@@ -32,7 +32,9 @@ def test_a_guessed_window_binds_only_the_conversation_that_was_refused(tmp_path)
 
 def test_a_readiness_probe_without_a_key_does_not_unlearn_the_server(tmp_path, monkeypatch):
     answer = Wire.do_GET
-    monkeypatch.setitem(BACKENDS, Kind.LLAMACPP, replace(BACKENDS[Kind.LLAMACPP], fresh_seconds=0))
+    monkeypatch.setitem(
+        BACKENDS, ServerKind.LLAMACPP, replace(BACKENDS[ServerKind.LLAMACPP], fresh_seconds=0)
+    )
     monkeypatch.setattr(
         Wire, "do_GET", lambda wire: answer(wire) if "authorization" in wire.headers else wire.send(401, {})
     )

@@ -3,8 +3,8 @@ from dataclasses import replace
 import httpx
 import pytest
 
-from hstar.upstream.kinds.info import Kind, ModelInfo
-from hstar.upstream.overflow import read_overflow
+from hstar.upstream.kinds.base import ModelInfo, ServerKind
+from hstar.upstream.too_long import read_overflow
 from tests.support.discover import discover
 from tests.support.real import llama_server, model_file, ollama_server
 
@@ -20,7 +20,7 @@ def test_llamacpp_window_is_one_slots_and_is_where_it_overflows():
     key = {"Authorization": "Bearer sesame"}
     with llama_server(window=2048, slots=2, extra=["--api-key", "sesame"]) as url:
         info = discover(url, "any name", headers=key)
-        assert info == ModelInfo(Kind.LLAMACPP, "slim.gguf", 2048, slots=2, max_window=TRAINED)
+        assert info == ModelInfo(ServerKind.LLAMACPP, "slim.gguf", 2048, slots=2, max_window=TRAINED)
         assert discover(url, "any name") == replace(info, slots=None)
 
         reply = post(f"{url}/v1/chat/completions", TOO_LONG, headers=key)
@@ -32,7 +32,7 @@ def test_llamacpp_window_is_one_slots_and_is_where_it_overflows():
 def test_llamacpp_router_loads_a_model_only_when_told_to(tmp_path):
     (tmp_path / "slim-Q8_0.gguf").symlink_to(model_file("slim"))
     with llama_server(None, window=2048, extra=["--models-dir", tmp_path, "-ctk", "q8_0"]) as url:
-        idle = ModelInfo(Kind.LLAMACPP, "slim-Q8_0", None, "Q8_0", kv_cache="q8_0/f16", loaded=False)
+        idle = ModelInfo(ServerKind.LLAMACPP, "slim-Q8_0", None, "Q8_0", kv_cache="q8_0/f16", loaded=False)
         assert discover(url, "slim-Q8_0") == idle
         assert discover(url, "slim-Q8_0", load=True) == replace(idle, window=2048, slots=1, loaded=True)
         assert not discover(url, "missing", load=True).known
@@ -46,7 +46,7 @@ def ollama():
 
 def test_ollama_unloaded_and_loaded(ollama):
     idle = discover(ollama, "slim")
-    assert idle == ModelInfo(Kind.OLLAMA, "slim:latest", None, "Q8_0", loaded=False, max_window=TRAINED)
+    assert idle == ModelInfo(ServerKind.OLLAMA, "slim:latest", None, "Q8_0", loaded=False, max_window=TRAINED)
     loaded = discover(ollama, "Slim", load=True)
     assert loaded == replace(idle, window=2048, loaded=True) == discover(ollama, "slim:latest")
     assert not discover(ollama, "missing", load=True).known

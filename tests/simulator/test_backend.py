@@ -6,8 +6,8 @@ from openai import AsyncOpenAI, BadRequestError
 
 from hstar.simulator.backend import Machine, simulated
 from hstar.upstream import discovery
-from hstar.upstream.overflow import read_overflow
 from hstar.upstream.probe import Probe
+from hstar.upstream.too_long import read_overflow
 from hstar.upstream.transport import PooledTransport
 
 FLAVOURS = ["llama.cpp", "ollama", "vllm"]

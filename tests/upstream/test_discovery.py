@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from hstar.upstream.discovery import describe, find_local, identify, list_models
-from hstar.upstream.kinds.info import Kind, ModelInfo
+from hstar.upstream.kinds.base import ModelInfo, ServerKind
 from hstar.upstream.probe import Probe, Unreachable
 from tests.support.discover import call, discover
 from tests.support.mocked import MOCKED, Mocked
@@ -35,9 +35,9 @@ def closed_url():
 @pytest.mark.parametrize(
     ("server", "expected"),
     [
-        ("llamacpp", ModelInfo(Kind.LLAMACPP, "smol.gguf", 4096, slots=1, max_window=8192)),
-        ("ollama", ModelInfo(Kind.OLLAMA, "smol:latest", 4096, quantisation="Q8_0", max_window=8192)),
-        ("vllm", ModelInfo(Kind.VLLM, "smol", 4096, prefix_cache=True)),
+        ("llamacpp", ModelInfo(ServerKind.LLAMACPP, "smol.gguf", 4096, slots=1, max_window=8192)),
+        ("ollama", ModelInfo(ServerKind.OLLAMA, "smol:latest", 4096, quantisation="Q8_0", max_window=8192)),
+        ("vllm", ModelInfo(ServerKind.VLLM, "smol", 4096, prefix_cache=True)),
     ],
 )
 def test_recorded_servers_are_recognised_and_described(server, expected):
@@ -54,25 +54,25 @@ def test_every_question_carries_the_key():
 
 def test_a_redirect_is_not_followed_with_the_key():
     with serving({}) as elsewhere, serving({}, Reply(b"", 307, headers={"Location": elsewhere.url})) as site:
-        assert call(identify, site.url, {"X-Api-Key": "k"}) is Kind.GENERIC
+        assert call(identify, site.url, {"X-Api-Key": "k"}) is ServerKind.GENERIC
     assert elsewhere.requests == []
 
 
 def test_locked_servers_are_still_recognised():
     with serving(discovery_pages("vllm") | {"/v1/models": UNAUTHORIZED}) as site:
-        assert discover(site.url, "smol") == ModelInfo(Kind.VLLM, "smol", None, prefix_cache=True)
+        assert discover(site.url, "smol") == ModelInfo(ServerKind.VLLM, "smol", None, prefix_cache=True)
     with serving({}, replace(UNAUTHORIZED, headers={"Server": "llama.cpp"})) as site:
-        assert call(identify, site.url, {}) is Kind.LLAMACPP
+        assert call(identify, site.url, {}) is ServerKind.LLAMACPP
 
 
 @pytest.mark.parametrize("answer", [HTML, UNAUTHORIZED, as_json({"version": "1.0"}), as_json([]), Reply(b"")])
 def test_one_answer_for_every_route_makes_a_generic_server(answer):
     with serving({}, answer) as site:
-        assert discover(site.url, "smol") == ModelInfo(Kind.GENERIC, "smol", None)
+        assert discover(site.url, "smol") == ModelInfo(ServerKind.GENERIC, "smol", None)
         assert call(list_models, site.url, {}) == []
 
 
-@pytest.mark.parametrize("kind", Kind)
+@pytest.mark.parametrize("kind", ServerKind)
 @pytest.mark.parametrize(
     "answer", [HTML, UNAUTHORIZED, as_json(WRONG_TYPES), as_json(None), as_json({}, 500)]
 )
@@ -97,7 +97,7 @@ def test_a_server_that_breaks_off_is_unreachable_and_not_generic(fault):
 def test_a_server_that_is_loading_is_unreachable():
     loading = as_json({"error": {"code": 503, "message": "Loading model", "type": "unavailable_error"}}, 503)
     with serving({}, loading) as site:
-        for ask in (identify, partial(describe, kind=Kind.LLAMACPP, model="smol"), list_models):
+        for ask in (identify, partial(describe, kind=ServerKind.LLAMACPP, model="smol"), list_models):
             with pytest.raises(Unreachable, match="503"):
                 call(ask, site.url, {})
 
@@ -114,5 +114,5 @@ def test_the_first_inference_server_is_found():
     mocked.route(url__startswith=closed).mock(side_effect=httpx.ConnectError)
     mocked.site({}, HTML, at=shop)
     mocked.site(discovery_pages("ollama"), at=first).site(discovery_pages("vllm"), at=second)
-    assert asyncio.run(find_local(mocked.transport, urls)) == (first, Kind.OLLAMA)
+    assert asyncio.run(find_local(mocked.transport, urls)) == (first, ServerKind.OLLAMA)
     assert asyncio.run(find_local(mocked.transport, [closed, shop])) is None

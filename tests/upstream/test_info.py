@@ -1,6 +1,6 @@
 import pytest
 
-from hstar.upstream.kinds.info import quantisation_in
+from hstar.upstream.kinds.base import quantisation_in
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from hstar.upstream.kinds.info import Kind, ModelInfo
+from hstar.upstream.kinds.base import ModelInfo, ServerKind
 from hstar.upstream.kinds.ollama import full_name, unchanged
 from tests.support.discover import call, discover
 from tests.support.recorded import Reply, as_json, discovery_pages, recorded, serving
@@ -114,7 +114,7 @@ def test_a_vllm_adapter_has_its_parents_window_and_weights():
     base = {"id": "base", "owned_by": "vllm", "root": "Qwen/Qwen3-32B-AWQ", "max_model_len": 40960}
     adapter = {"id": "sql", "owned_by": "vllm", "root": "/lora/sql", "parent": "base", "max_model_len": None}
     with serving(cards(base, adapter)) as site:
-        assert discover(site.url, "sql") == ModelInfo(Kind.VLLM, "sql", 40960, quantisation="AWQ")
+        assert discover(site.url, "sql") == ModelInfo(ServerKind.VLLM, "sql", 40960, quantisation="AWQ")
 
 
 @pytest.mark.parametrize(
@@ -133,7 +133,7 @@ def test_vllm_cache_settings_come_from_its_metrics(labels, expected):
 
 def test_a_generic_servers_only_model_answers_to_any_name():
     with serving(cards({"id": "qwen", "owned_by": "sglang", "max_model_len": 32768})) as site:
-        assert discover(site.url, "default") == ModelInfo(Kind.GENERIC, "default", 32768)
+        assert discover(site.url, "default") == ModelInfo(ServerKind.GENERIC, "default", 32768)
 
 
 def test_a_generic_servers_models_have_their_own_windows():
@@ -150,7 +150,7 @@ def test_lm_studio_has_the_window_that_an_instance_was_loaded_with():
     with serving(cards({"id": "qwen"}), as_json({"error": "Unexpected endpoint or method."})) as site:
         site.pages["/api/v1/models"] = as_json({"models": [entry | {"loaded_instances": []}]})
         idle = discover(site.url, "qwen")
-        assert idle == ModelInfo(Kind.GENERIC, "qwen", None, "Q4_K_M", loaded=False, max_window=262144)
+        assert idle == ModelInfo(ServerKind.GENERIC, "qwen", None, "Q4_K_M", loaded=False, max_window=262144)
 
         site.pages["/api/v1/models"] = as_json({"models": [entry | {"loaded_instances": instances}]})
         assert discover(site.url, "qwen") == replace(idle, window=4096, slots=4, loaded=True)

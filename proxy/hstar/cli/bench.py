@@ -34,7 +34,7 @@ from hstar.simulator.workload import TURN_TOKENS, synthetic
 from hstar.store.base import StoreError
 from hstar.store.factory import open_store
 from hstar.telemetry import display
-from hstar.upstream.kinds.info import Kind
+from hstar.upstream.kinds.base import ServerKind
 
 SIMULATED_WINDOW = 131_072
 REPEATS = 3
@@ -174,7 +174,9 @@ class Bench:
         return await served_model(self.settings, self.options.model, "Give --upstream, or try --simulated.")
 
     def _asking(self, target: Target) -> Asking:
-        exact_length = {"ignore_eos": True} if target.info.kind in (Kind.LLAMACPP, Kind.VLLM) else {}
+        exact_length = (
+            {"ignore_eos": True} if target.info.kind in (ServerKind.LLAMACPP, ServerKind.VLLM) else {}
+        )
         return Asking(target.model, self.options.reply_tokens, exact_length | (self.options.extra_body or {}))
 
     def _synthetic(self, window: int, seed: int) -> Recording:

@@ -13,7 +13,7 @@ from hstar.runs.own_compaction import complaint, remedy
 from hstar.store.rows import LedgerRow
 from hstar.telemetry.account import latest_heads
 from hstar.telemetry.display import moment
-from hstar.upstream.kinds.info import Kind, ModelInfo
+from hstar.upstream.kinds.base import ModelInfo, ServerKind
 
 TINY_WINDOW = 4096
 SMALL_WINDOW = 16_384
@@ -30,26 +30,27 @@ MAX_CHANGED_SHARE = 0.5
 LARGE_HEAD_SHARE = 0.5
 
 _WIDEN = {
-    Kind.OLLAMA: "Restart Ollama with OLLAMA_CONTEXT_LENGTH={size}, or put `PARAMETER num_ctx {size}` in "
-    "the Modelfile. Requests to /v1 cannot set it.",
-    Kind.LLAMACPP: "Start llama-server with --ctx-size of at least {size} for each --parallel slot.",
-    Kind.LLAMASWAP: "In llama-swap's command for the model, set --ctx-size to at least {size} for each slot.",
-    Kind.VLLM: "Start vLLM with --max-model-len {size} or more.",
-    Kind.GENERIC: "Load the model with a context length of {size} or more.",
+    ServerKind.OLLAMA: "Restart Ollama with OLLAMA_CONTEXT_LENGTH={size}, or put `PARAMETER num_ctx {size}` "
+    "in the Modelfile. Requests to /v1 cannot set it.",
+    ServerKind.LLAMACPP: "Start llama-server with --ctx-size of at least {size} for each --parallel slot.",
+    ServerKind.LLAMASWAP: "In llama-swap's command for the model, set --ctx-size to at least {size} for "
+    "each slot.",
+    ServerKind.VLLM: "Start vLLM with --max-model-len {size} or more.",
+    ServerKind.GENERIC: "Load the model with a context length of {size} or more.",
 }
 _FIX_CACHE = {
-    Kind.OLLAMA: "Keep the model loaded (OLLAMA_KEEP_ALIVE=-1), and give each client that runs at the "
+    ServerKind.OLLAMA: "Keep the model loaded (OLLAMA_KEEP_ALIVE=-1), and give each client that runs at the "
     "same time a slot (OLLAMA_NUM_PARALLEL).",
-    Kind.LLAMACPP: "Remove --no-cache-prompt, and give each client that runs at the same time a slot "
+    ServerKind.LLAMACPP: "Remove --no-cache-prompt, and give each client that runs at the same time a slot "
     "(--parallel N, with --ctx-size N times as large). A sliding-window model may need --swa-full.",
-    Kind.LLAMASWAP: "Keep llama-swap from swapping the model out, and remove --no-cache-prompt.",
-    Kind.VLLM: "Start vLLM with --enable-prefix-caching.",
-    Kind.GENERIC: "Turn on the prefix cache. Behind a load balancer, keep each client on one server.",
+    ServerKind.LLAMASWAP: "Keep llama-swap from swapping the model out, and remove --no-cache-prompt.",
+    ServerKind.VLLM: "Start vLLM with --enable-prefix-caching.",
+    ServerKind.GENERIC: "Turn on the prefix cache. Behind a load balancer, keep each client on one server.",
 }
 _KEEP_HEAD = {
-    Kind.LLAMACPP: "Start llama-server with --ctx-checkpoints 128 for a hybrid model, or with --swa-full for "
-    "a sliding-window one. Both take more memory.",
-    Kind.VLLM: "For a hybrid or sliding-window model, set vLLM's prefix_cache_retention_interval.",
+    ServerKind.LLAMACPP: "Start llama-server with --ctx-checkpoints 128 for a hybrid model, or with "
+    "--swa-full for a sliding-window one. Both take more memory.",
+    ServerKind.VLLM: "For a hybrid or sliding-window model, set vLLM's prefix_cache_retention_interval.",
 }
 
 
@@ -128,7 +129,7 @@ def _of_window(info: ModelInfo, set_window: int | None) -> Finding:
     else:
         change = _WIDEN[info.kind].format(size=widest)
     found += " An agent's instructions and tools leave little of that for history."
-    if info.kind is Kind.OLLAMA:
+    if info.kind is ServerKind.OLLAMA:
         found += " Ollama cuts a longer prompt without an error."
     return Finding(Level.PROBLEM if window <= TINY_WINDOW else Level.NOTE, "window", found, change)
 
@@ -160,7 +161,7 @@ def of_cache(info: ModelInfo, test: CacheTest | None, evidence: Evidence | None)
         yield Finding(Level.NOTE, "cache", found)
 
 
-def of_rebuilds(kind: Kind, evidence: Evidence | None) -> Iterator[Finding]:
+def of_rebuilds(kind: ServerKind, evidence: Evidence | None) -> Iterator[Finding]:
     if evidence and evidence.cache_works and evidence.typical and evidence.typical.head_reuse < CACHED_SHARE:
         found = (
             "After a compaction the server reads the system prompt and tools again, though they have not "
@@ -169,7 +170,7 @@ def of_rebuilds(kind: Kind, evidence: Evidence | None) -> Iterator[Finding]:
         yield Finding(Level.NOTE, "rebuild", found, _KEEP_HEAD.get(kind, ""))
 
 
-def of_timings(kind: Kind, usage: Usage) -> Finding:
+def of_timings(kind: ServerKind, usage: Usage) -> Finding:
     if usage.prompt_tokens is None:
         found = "The server's streams carry no token counts, so hstar cannot learn its speed."
         change = "Use a version that honours stream_options.include_usage, or set --threshold yourself."
@@ -182,7 +183,7 @@ def of_timings(kind: Kind, usage: Usage) -> Finding:
     if not flags:
         return Finding(Level.OK, "timings", "The server reports its timings and cached counts.")
     found = f"The server reports no {' or '.join(flags)}, so hstar works them out from latency and prompts."
-    if kind is not Kind.VLLM:
+    if kind is not ServerKind.VLLM:
         return Finding(Level.OK, "timings", found)
     return Finding(
         Level.NOTE, "timings", found, f"For exact figures, start vLLM with {' '.join(flags.values())}."

@@ -7,7 +7,7 @@ import httpx
 from hstar.learning.evidence import Identity
 from hstar.settings import DEFAULT_UPSTREAM, Settings, Upstream
 from hstar.upstream import discovery
-from hstar.upstream.kinds.info import ModelInfo
+from hstar.upstream.kinds.base import ModelInfo
 from hstar.upstream.probe import Probe, Unreachable
 from hstar.upstream.routing import identity_of
 from hstar.upstream.transport import PooledTransport

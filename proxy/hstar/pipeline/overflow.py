@@ -5,7 +5,7 @@ from dataclasses import replace
 from hstar.errors import RequestError, UpstreamError, UpstreamRefusal
 from hstar.learning.calibration import UNSEEN_TEXT_ERROR
 from hstar.pipeline.turn import Rewrite, Turn
-from hstar.upstream.overflow import Overflow, read_overflow
+from hstar.upstream.too_long import Overflow, read_overflow
 
 MAX_OVERFLOWS = 4
 UNSTATED_WINDOW_SHARE = 0.9

@@ -25,9 +25,9 @@ from hstar.runs.steering import UNSTEERED, plan_basis
 from hstar.telemetry.events import Event
 from hstar.telemetry.faults import report_fault
 from hstar.telemetry.metrics import Metrics
-from hstar.upstream.overflow import Overflow
 from hstar.upstream.routing import Route
 from hstar.upstream.server import Need
+from hstar.upstream.too_long import Overflow
 
 
 @dataclass(frozen=True)

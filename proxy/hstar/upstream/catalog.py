@@ -1,4 +1,4 @@
-"""What one upstream says of its models, kept fresh as it starts, restarts and swaps them."""
+"""What one upstream says of its models and its health, kept fresh as it starts, restarts and swaps them."""
 
 import asyncio
 import logging
@@ -10,11 +10,9 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from hstar.upstream.discovery import describe, identify
-from hstar.upstream.health import trouble_with
-from hstar.upstream.kinds.info import Kind, ModelInfo
-from hstar.upstream.kinds.registry import BACKENDS
-from hstar.upstream.link import Link
+from hstar.upstream.discovery import BACKENDS, describe, identify
+from hstar.upstream.kinds.base import ModelInfo, ServerKind
+from hstar.upstream.link import DENIED, Link
 from hstar.upstream.probe import Unreachable
 
 log = logging.getLogger(__name__)
@@ -24,9 +22,12 @@ MAX_MODELS = 256
 Spawn = Callable[[str, Coroutine[Any, Any, None]], asyncio.Task[None]]
 """Starts work in the background, under the name by which its failure is counted."""
 
+DENIAL_SECONDS = 30.0
+"""A denied request counts for this long, or an hstar that is not ready would never be sent a good key."""
+
 
 @dataclass(slots=True)
-class _Entry:
+class _Description:
     info: ModelInfo
     expires: float
     breaks: int
@@ -37,8 +38,8 @@ class _Entry:
 class Catalog:
     def __init__(self, link: Link, spawn: Spawn) -> None:
         self._link, self._spawn = link, spawn
-        self.kind: Kind | None = None
-        self._entries: LRUCache[str, _Entry] = LRUCache(MAX_MODELS)
+        self.kind: ServerKind | None = None
+        self._entries: LRUCache[str, _Description] = LRUCache(MAX_MODELS)
         self._asking: dict[str, asyncio.Task[None]] = {}
         self.refused_at: LRUCache[str, int] = LRUCache(MAX_MODELS)
         """Windows that overflow errors have shown, by model."""
@@ -52,7 +53,7 @@ class Catalog:
             if not trusted:
                 await asyncio.wait([self._asking[model]])
                 entry = self._entries.get(model)
-        return entry.info if entry else ModelInfo(self.kind or Kind.GENERIC, model, None, known=False)
+        return entry.info if entry else ModelInfo(self.kind or ServerKind.GENERIC, model, None, known=False)
 
     async def trouble(self) -> str | None:
         """Asked without a client's key, a guarded server looks generic, so a known kind is left alone."""
@@ -66,18 +67,18 @@ class Catalog:
         if entry := self._entries.get(model):
             entry.expires = 0.0
 
-    async def _identify(self, headers: Mapping[str, str]) -> Kind | None:
+    async def _identify(self, headers: Mapping[str, str]) -> ServerKind | None:
         try:
             return await identify(self._link.probe(headers))
         except Unreachable:
             return None
 
-    def _recognise(self, kind: Kind) -> None:
+    def _recognise(self, kind: ServerKind) -> None:
         if kind is not self.kind:
             log.info("The upstream at %s is %s.", self._link.url, kind)
         self.kind = kind
 
-    async def _trusts(self, entry: _Entry, headers: Mapping[str, str], load: bool) -> bool:
+    async def _trusts(self, entry: _Description, headers: Mapping[str, str], load: bool) -> bool:
         """Most servers say when a prompt is too long, so an old answer will do."""
         link = self._link
         if entry.breaks != link.breaks or not entry.info.known:
@@ -107,4 +108,23 @@ class Catalog:
         if restarted or (info.window and backend.states_window):
             self.refused_at.pop(model, None)
         expires = inf if backend.unchanged and load else monotonic() + backend.fresh_seconds
-        self._entries[model] = _Entry(info, expires, link.breaks, load)
+        self._entries[model] = _Description(info, expires, link.breaks, load)
+
+
+async def trouble_with(link: Link) -> str | None:
+    """Why the upstream is of no use, even if something answers there, as the end of a sentence about it."""
+    try:
+        status = (await link.probe({}).ask("/v1/models")).status
+    except Unreachable:
+        return "does not answer"
+    link.is_down = False
+    if link.last_served > link.last_failed:
+        return None
+    if status >= 500:
+        return f"answers {status}"
+    # The probe cannot tell by itself: it has no client's key, and a server may list its models to anyone.
+    never_served = link.last_served < 0 and monotonic() - link.last_failed < DENIAL_SECONDS
+    denial = link.failed_with if never_served and link.failed_with in DENIED else None
+    if link.upstream.api_key and (denial or status in DENIED):
+        return f"refuses hstar's key with {denial or status}"
+    return f"has answered {denial} to every request, and needs a key" if denial else None

@@ -9,8 +9,7 @@ from collections.abc import Collection
 from hashlib import blake2b
 from time import monotonic
 
-from hstar.upstream.catalog import Spawn
-from hstar.upstream.health import trouble_with
+from hstar.upstream.catalog import Spawn, trouble_with
 from hstar.upstream.server import Server
 
 RECHECK_SECONDS = 2.0

@@ -16,10 +16,8 @@ from hstar.errors import UpstreamError
 from hstar.learning.evidence import Identity
 from hstar.settings import DEFAULT_UPSTREAM, Labels, Model, Settings, Upstream
 from hstar.upstream.catalog import Spawn
-from hstar.upstream.discovery import USUAL_URLS, find_local
-from hstar.upstream.kinds.backend import BackendSpec
-from hstar.upstream.kinds.info import ModelInfo
-from hstar.upstream.kinds.registry import BACKENDS
+from hstar.upstream.discovery import BACKENDS, USUAL_URLS, find_local
+from hstar.upstream.kinds.base import BackendSpec, ModelInfo
 from hstar.upstream.link import Link, without_credentials
 from hstar.upstream.pool import Pool
 from hstar.upstream.server import Need, Server

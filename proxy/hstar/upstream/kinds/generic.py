@@ -2,8 +2,7 @@
 
 from hstar.dialects.shapes import limit, objects, string
 from hstar.jsonio import Json
-from hstar.upstream.kinds.backend import BackendSpec
-from hstar.upstream.kinds.info import Kind, ModelInfo
+from hstar.upstream.kinds.base import BackendSpec, ModelInfo, ServerKind
 from hstar.upstream.probe import Probe, with_id
 
 WINDOW_KEYS = ("max_model_len", "context_length", "context_window")  # the first is SGLang's
@@ -15,7 +14,7 @@ async def describe(probe: Probe, model: str, load: bool) -> ModelInfo:
     window = next(filter(None, (limit(card, key) for key in WINDOW_KEYS)), None)
     if window is None and (entry := await _lm_studio_entry(probe, model)):
         return _describe_lm_studio(entry, model)
-    return ModelInfo(Kind.GENERIC, model, window)
+    return ModelInfo(ServerKind.GENERIC, model, window)
 
 
 async def _lm_studio_entry(probe: Probe, model: str) -> Json | None:
@@ -30,7 +29,7 @@ def _describe_lm_studio(entry: Json, model: str) -> ModelInfo:
     instances = objects(entry, "loaded_instances")
     instance = with_id(instances, model) or next(iter(instances), {})
     return ModelInfo(
-        Kind.GENERIC,
+        ServerKind.GENERIC,
         model,
         window=limit(instance, "config", "context_length"),
         quantisation=string(entry, "quantization", "name"),

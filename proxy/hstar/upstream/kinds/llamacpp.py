@@ -5,8 +5,7 @@ from itertools import pairwise
 from hstar.dialects.registry import CHAT
 from hstar.dialects.shapes import dig, limit, string
 from hstar.jsonio import Json
-from hstar.upstream.kinds.backend import BackendSpec
-from hstar.upstream.kinds.info import Kind, ModelInfo, file_name, quantisation_in
+from hstar.upstream.kinds.base import BackendSpec, ModelInfo, ServerKind, file_name, quantisation_in
 from hstar.upstream.probe import ASK_TIMEOUT_S, LOAD_TIMEOUT_S, Probe
 
 DEFAULT_CACHE_TYPE = "f16"
@@ -21,7 +20,7 @@ async def describe(probe: Probe, model: str, load: bool) -> ModelInfo:
     card = cards[0] if cards else {}
     name = file_name(string(props, "model_path") or string(card, "id")) or model
     return ModelInfo(
-        Kind.LLAMACPP,
+        ServerKind.LLAMACPP,
         name,
         window=window_in(props) or limit(card, "meta", "n_ctx"),  # a key guards /props but not the card
         quantisation=quantisation_in(name),
@@ -34,7 +33,7 @@ async def describe(probe: Probe, model: str, load: bool) -> ModelInfo:
 async def _describe_routed(probe: Probe, cards: list[Json], model: str, *, load: bool) -> ModelInfo:
     card = next((card for card in cards if model in _names(card)), None)
     if card is None:
-        return ModelInfo(Kind.LLAMACPP, model, window=None, loaded=False, known=not cards)
+        return ModelInfo(ServerKind.LLAMACPP, model, window=None, loaded=False, known=not cards)
 
     name = string(card, "id")
     # Without `load`, looking must not push another model out of memory. With it, the router's own rule holds.
@@ -43,7 +42,7 @@ async def _describe_routed(probe: Probe, cards: list[Json], model: str, *, load:
     props = page.json
     options = dict(pairwise(map(string, dig(card, list, "status", "args") or ())))
     return ModelInfo(
-        Kind.LLAMACPP,
+        ServerKind.LLAMACPP,
         name,
         window=window_in(props),
         quantisation=quantisation_in(options.get("--model", "")) or quantisation_in(name),

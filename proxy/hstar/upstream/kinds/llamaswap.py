@@ -6,8 +6,7 @@ from hstar.dialects.registry import CHAT
 from hstar.dialects.shapes import limit, string
 from hstar.jsonio import Json
 from hstar.upstream.kinds import llamacpp
-from hstar.upstream.kinds.backend import BackendSpec
-from hstar.upstream.kinds.info import Kind, ModelInfo, quantisation_in
+from hstar.upstream.kinds.base import BackendSpec, ModelInfo, ServerKind, quantisation_in
 from hstar.upstream.probe import LOAD_TIMEOUT_S, Probe, with_id
 
 
@@ -19,7 +18,7 @@ async def describe(probe: Probe, model: str, load: bool) -> ModelInfo:
         page = await probe.ask("/props", query={"model": model}, patience_s=LOAD_TIMEOUT_S)
         loaded, props = loaded or page.ok, page.json
     return ModelInfo(
-        Kind.LLAMASWAP,
+        ServerKind.LLAMASWAP,
         model,
         window=llamacpp.window_in(props) or limit(card, "context_length"),
         quantisation=quantisation_in(model),

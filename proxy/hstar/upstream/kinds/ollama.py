@@ -12,8 +12,7 @@ from http import HTTPStatus
 
 from hstar.dialects.shapes import limit, objects, string
 from hstar.jsonio import Json
-from hstar.upstream.kinds.backend import BackendSpec
-from hstar.upstream.kinds.info import Kind, ModelInfo
+from hstar.upstream.kinds.base import BackendSpec, ModelInfo, ServerKind
 from hstar.upstream.probe import LOAD_TIMEOUT_S, Probe, Unreachable
 
 # Go prints a million or more with an exponent.
@@ -24,12 +23,12 @@ async def describe(probe: Probe, model: str, load: bool) -> ModelInfo:
     name = full_name(model)
     page = await probe.ask("/api/show", post={"model": model})
     if page.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.NOT_FOUND):
-        return ModelInfo(Kind.OLLAMA, name, window=None, loaded=False, known=False)
+        return ModelInfo(ServerKind.OLLAMA, name, window=None, loaded=False, known=False)
 
     shown = page.json
     trained = _trained_window(shown)
     info = ModelInfo(
-        Kind.OLLAMA, name, trained, string(shown, "details", "quantization_level"), max_window=trained
+        ServerKind.OLLAMA, name, trained, string(shown, "details", "quantization_level"), max_window=trained
     )
     if string(shown, "remote_host") or name.endswith((":cloud", "-cloud")):
         return replace(info, remote=True)  # never in memory here, and run at its full length

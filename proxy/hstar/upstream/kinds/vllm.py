@@ -6,8 +6,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from hstar.dialects.shapes import limit, string
 from hstar.jsonio import Json
-from hstar.upstream.kinds.backend import BackendSpec
-from hstar.upstream.kinds.info import Kind, ModelInfo, quantisation_in
+from hstar.upstream.kinds.base import BackendSpec, ModelInfo, ServerKind, quantisation_in
 from hstar.upstream.probe import Probe, with_id
 
 CACHE_METRIC = b"vllm:cache_config_info{"
@@ -19,14 +18,14 @@ async def describe(probe: Probe, model: str, load: bool) -> ModelInfo:
         model = string(cards[0], "id")
     card = with_id(cards, model)
     if cards and not card:
-        return ModelInfo(Kind.VLLM, model, window=None, loaded=False, known=False)
+        return ModelInfo(ServerKind.VLLM, model, window=None, loaded=False, known=False)
 
     # A LoRA adapter's card leaves everything to its parent's.
     base = with_id(cards, parent) if (parent := string(card, "parent")) else card
     cache = _cache_labels((await probe.ask("/metrics")).body)
     cache_type = cache.get("cache_dtype", "auto")
     return ModelInfo(
-        Kind.VLLM,
+        ServerKind.VLLM,
         model,
         window=limit(card, "max_model_len") or limit(base, "max_model_len"),
         quantisation=quantisation_in(string(base, "root")),

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from hstar.upstream.overflow import Overflow, read_overflow
+from hstar.upstream.too_long import Overflow, read_overflow
 from tests.support.recorded import recorded
 
 MAXIMUM = "This model's maximum context length is 4096 tokens"
