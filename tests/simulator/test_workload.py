@@ -3,7 +3,7 @@ from itertools import pairwise
 
 import pytest
 
-from hstar.dialects.chat.items import read_message
+from hstar.dialects.chat.family import read_message
 from hstar.simulator.workload import synthetic
 
 

@@ -3,7 +3,7 @@
 import json
 import random
 
-from hstar.dialects.chat.items import read_message
+from hstar.dialects.chat.family import read_message
 
 STYLES = ("tools", "text", "chat")
 OPENINGS = ("task", "acknowledged", "greeted", "demonstration", "assistant first", "no user")

@@ -113,6 +113,7 @@ class Dialect(ABC):
     name: str
     route: str
     framing: Framing = SSE
+    assembler: type[Assembler]
     messages_key = "messages"
     system_key: str | None = None
     """The body's key for the system text, if that need not be a message."""
@@ -207,9 +208,6 @@ class Dialect(ABC):
     # Replies
 
     @abstractmethod
-    def assembler(self) -> Assembler: ...
-
-    @abstractmethod
     def reply_of(self, whole: Json) -> Reply:
         """Read a whole reply. Whatever its shape, this does not raise."""
 
@@ -236,8 +234,10 @@ class Dialect(ABC):
     def frame(self, event: Json) -> bytes:
         return self.framing.encode(event)
 
-    @abstractmethod
-    def error_body(self, status: int, code: str, message: str, details: Json) -> Json: ...
+    def error_body(self, status: int, code: str, message: str, details: Json) -> Json:
+        """In OpenAI's form, unless the dialect has its own."""
+        kind = "invalid_request_error" if status < 500 else "server_error"
+        return {"error": {"message": message, "type": kind, "param": None, "code": code} | details}
 
     def error_event(self, status: int, code: str, message: str, details: Json) -> Json:
         """An error in a stream that has begun."""

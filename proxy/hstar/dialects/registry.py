@@ -3,7 +3,7 @@
 from hstar.dialects.base import Dialect
 from hstar.dialects.chat.dialect import Chat
 from hstar.dialects.messages.dialect import Messages
-from hstar.dialects.ollama.dialect import Ollama
+from hstar.dialects.ollama import Ollama
 from hstar.dialects.responses.dialect import Responses
 
 CHAT = Chat()

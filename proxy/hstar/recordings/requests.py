@@ -3,7 +3,7 @@
 from typing import Any
 
 from hstar.dialects.base import Dialect
-from hstar.dialects.chat.items import ROLES
+from hstar.dialects.chat.family import ROLES
 from hstar.dialects.registry import CHAT, MESSAGES, OLLAMA, RESPONSES
 from hstar.dialects.shapes import BadShape, dig, objects
 from hstar.jsonio import Json

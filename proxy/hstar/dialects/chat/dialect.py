@@ -2,10 +2,9 @@
 
 from dataclasses import replace
 
-from hstar.dialects.base import Assembler, JsonFormat, Reply, Request, Usage
+from hstar.dialects.base import JsonFormat, Reply, Request, Usage
 from hstar.dialects.calls import call_of
-from hstar.dialects.chat.family import ChatFamily, amended_message, lone_question
-from hstar.dialects.chat.items import read_messages
+from hstar.dialects.chat.family import ChatFamily, amended_message, lone_question, read_messages
 from hstar.dialects.chat.stream import ChatAssembler, chunks_of
 from hstar.dialects.markers import has_markers, with_marker
 from hstar.dialects.shapes import count, dig, objects, only, optional, positive, seconds, without
@@ -19,6 +18,7 @@ _MILLISECONDS = 1e3
 class Chat(ChatFamily):
     name = "chat"
     route = "/v1/chat/completions"
+    assembler = ChatAssembler
     format_keys = ("response_format",)
     end_frame = b"data: [DONE]\n\n"
 
@@ -62,9 +62,6 @@ class Chat(ChatFamily):
         kept = only(like, "model", "reasoning_effort", "chat_template_kwargs", *self.format_keys, *_CAP_KEYS)
         return kept | lone_question(prompt)
 
-    def assembler(self) -> Assembler:
-        return ChatAssembler()
-
     def reply_of(self, whole: Json) -> Reply:
         calls = objects(whole, "choices", 0, "message", "tool_calls")
         finish = dig(whole, str, "choices", 0, "finish_reason")
@@ -106,14 +103,6 @@ class Chat(ChatFamily):
 
     def events_of(self, whole: Json, wants_usage: bool) -> list[Json]:
         return chunks_of(whole, wants_usage)
-
-    def error_body(self, status: int, code: str, message: str, details: Json) -> Json:
-        return openai_error(status, code, message, details)
-
-
-def openai_error(status: int, code: str, message: str, details: Json) -> Json:
-    kind = "invalid_request_error" if status < 500 else "server_error"
-    return {"error": {"message": message, "type": kind, "param": None, "code": code} | details}
 
 
 def timed(usage: Usage, whole: Json) -> Usage:

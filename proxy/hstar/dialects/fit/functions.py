@@ -17,7 +17,7 @@ INPUT = "input"
 """The one parameter of a function that stands for a custom tool."""
 
 
-class Original(NamedTuple):
+class ClientTool(NamedTuple):
     """A tool as the client knows it."""
 
     namespace: str
@@ -31,7 +31,7 @@ class StandIns:
     def __init__(self, request: Request) -> None:
         self._declared = request.body.get("tools")
         self._functions: list[Tool] = []
-        self._names: dict[Original, str] = {}
+        self._names: dict[ClientTool, str] = {}
         taken = {tool.name for tool in request.preamble.tools if tool.kind == "function"}
         for tool in request.preamble.tools:
             for original, function in _as_functions(tool):
@@ -76,7 +76,7 @@ class StandIns:
 
     def _name_of(self, call: Json, is_custom: bool) -> str:
         """The history may call a tool that is no longer offered."""
-        original = Original(dig(call, str, "namespace") or "", dig(call, str, "name") or "", is_custom)
+        original = ClientTool(dig(call, str, "namespace") or "", dig(call, str, "name") or "", is_custom)
         return self._names.get(original) or _qualified(original)
 
     # To the client
@@ -149,7 +149,7 @@ class RestoredStream:
         ]
 
 
-def _as_functions(tool: Tool, namespace: str = "") -> Iterator[tuple[Original | None, Tool]]:
+def _as_functions(tool: Tool, namespace: str = "") -> Iterator[tuple[ClientTool | None, Tool]]:
     """With what each stands in for, if anything."""
     if tool.kind == "namespace":
         for number, member in enumerate(tool.members):
@@ -158,9 +158,9 @@ def _as_functions(tool: Tool, namespace: str = "") -> Iterator[tuple[Original | 
                 member = member._replace(declared=member.declared | {"description": about})
             yield from _as_functions(member, tool.name)
     elif tool.kind == "custom":
-        yield Original(namespace, tool.name, True), tool._replace(declared=_function_for(tool))
+        yield ClientTool(namespace, tool.name, True), tool._replace(declared=_function_for(tool))
     else:
-        yield Original(namespace, tool.name, False) if namespace else None, tool
+        yield ClientTool(namespace, tool.name, False) if namespace else None, tool
 
 
 def _function_for(custom: Tool) -> Json:
@@ -172,7 +172,7 @@ def _function_for(custom: Tool) -> Json:
     return {"type": "function", "name": custom.name, "description": about, "parameters": parameters}
 
 
-def _qualified(original: Original) -> str:
+def _qualified(original: ClientTool) -> str:
     return f"{original.namespace.rstrip('_')}__{original.name}" if original.namespace else original.name
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 from urllib.parse import unquote
 
@@ -152,9 +153,8 @@ class References:
         """The type that a reference was meant to give, even in a form that llama.cpp cannot follow."""
         if type(ref) is not str or ref.split("/")[0] != "#":
             return None
-        part: Any = self._root
-        for step in unquote(ref).split("/")[1:]:
-            part = _child(part, step.replace("~1", "/").replace("~0", "~"))
+        steps = (step.replace("~1", "/").replace("~0", "~") for step in unquote(ref).split("/")[1:])
+        part = reduce(_child, steps, self._root)
         return known_type(part.get("type") or "") if type(part) is dict else None
 
     def _merged(self, node: Json) -> list[Json]:
@@ -167,9 +167,7 @@ class References:
     def _target(self, ref: Any) -> Json | None:
         if type(ref) is not str or not _POINTER.fullmatch(ref):
             return None
-        part: Any = self._root
-        for step in ref.split("/")[1:]:
-            part = _child(part, step)
+        part: Any = reduce(_child, ref.split("/")[1:], self._root)
         return {} if type(part) is bool else part if type(part) is dict else None
 
 
@@ -200,11 +198,8 @@ def _under(node: Json, *keys: str) -> list[Json]:
     found: list[Any] = []
     for key in keys:
         value = node.get(key)
-        found += (
-            value
-            if type(value) is list
-            else value.values()
-            if type(value) is dict and key in MAPS
-            else [value]
-        )
+        if type(value) is dict and key in MAPS:
+            found += value.values()
+        else:
+            found += value if type(value) is list else [value]
     return [part for part in found if type(part) is dict]

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hstar.dialects.base import Assembler, Dialect, JsonFormat, Reply, Request, Usage
-from hstar.dialects.chat.items import read_messages
+from hstar.dialects.base import Dialect, JsonFormat, Reply, Request, Usage
+from hstar.dialects.chat.family import lone_question, read_messages
 from hstar.dialects.content import read_content, reply_text, with_reply_text
 from hstar.dialects.framing import NAMED_SSE
 from hstar.dialects.markers import has_markers, with_marker
@@ -34,6 +34,7 @@ class Messages(Dialect):
     framing = NAMED_SSE
     system_key = "system"
     tool_keys = ToolKeys("input_schema")
+    assembler = MessagesAssembler
     format_keys = ("output_config", "output_format")
 
     def read(self, body: Json) -> Request:
@@ -92,10 +93,7 @@ class Messages(Dialect):
         kept = only(like, "model", "max_tokens", "chat_template_kwargs", *self.format_keys)
         if dig(like, str, "thinking", "type") == "disabled":  # a budget for it might exceed a lowered cap
             kept |= only(like, "thinking")
-        return kept | {"messages": [{"role": "user", "content": prompt}], "stream": False}
-
-    def assembler(self) -> Assembler:
-        return MessagesAssembler()
+        return kept | lone_question(prompt)
 
     def reply_of(self, whole: Json) -> Reply:
         blocks = objects(whole, "content")

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hstar.dialects.calls import read_arguments, write_arguments
-from hstar.dialects.chat.items import read_role
+from hstar.dialects.chat.family import read_role
 from hstar.dialects.content import read_content, without_attachments, write_content
 from hstar.dialects.shapes import dig, objects, optional
 from hstar.jsonio import Json

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hstar.dialects.base import Assembler, Dialect, JsonFormat, Reply, Request, Usage
+from hstar.dialects.base import Dialect, JsonFormat, Reply, Request, Usage
 from hstar.dialects.calls import arguments_text
-from hstar.dialects.chat.dialect import openai_error, timed
+from hstar.dialects.chat.dialect import timed
 from hstar.dialects.content import reply_text, with_reply_text
 from hstar.dialects.framing import NAMED_SSE
 from hstar.dialects.preamble import Tool, ToolKeys
@@ -28,6 +28,7 @@ class Responses(Dialect):
     system_key = "instructions"
     tool_keys = ToolKeys("parameters")
     requires_cached_count = True
+    assembler = ResponsesAssembler
     format_keys = ("text",)
 
     def read(self, body: Json) -> Request:
@@ -74,9 +75,6 @@ class Responses(Dialect):
         """Codex counts only events. The SDKs' stream helpers fail on one before `response.created`."""
         client = client_headers.get("originator", "") + client_headers.get("user-agent", "")
         return self.frame({"type": "keepalive"}) if "codex" in client.lower() else self.framing.ping
-
-    def assembler(self) -> Assembler:
-        return ResponsesAssembler()
 
     def reply_of(self, whole: Json) -> Reply:
         """Calls to custom tools are free text, which nothing checks, so they are left out."""
@@ -132,9 +130,6 @@ class Responses(Dialect):
 
     def events_of(self, whole: Json, wants_usage: bool) -> list[Json]:
         return events_of(whole)
-
-    def error_body(self, status: int, code: str, message: str, details: Json) -> Json:
-        return openai_error(status, code, message, details)
 
     def error_event(self, status: int, code: str, message: str, details: Json) -> Json:
         # Codex shows the reason only for a failed response; the SDKs raise only for a key `error`.

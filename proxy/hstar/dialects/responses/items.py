@@ -7,7 +7,7 @@ keeps gaining them, so the rest are placed by their shape, and stay or go whole 
 from typing import Any
 
 from hstar.dialects.calls import read_arguments, write_arguments
-from hstar.dialects.chat.items import ROLES, read_role
+from hstar.dialects.chat.family import ROLES, read_role
 from hstar.dialects.content import read_content, without_attachments, write_content
 from hstar.dialects.shapes import dig, expect, json_text, objects, optional
 from hstar.jsonio import Json

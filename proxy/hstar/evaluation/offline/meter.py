@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import orjson
 
-from hstar.dialects.chat.items import read_message
+from hstar.dialects.chat.family import read_message
 from hstar.jsonio import Json
 from hstar.messages.items import Item
 from hstar.messages.tokens import estimate_tokens

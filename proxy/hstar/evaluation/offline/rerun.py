@@ -8,7 +8,7 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from hstar.dialects.chat.items import read_message
+from hstar.dialects.chat.family import read_message
 from hstar.evaluation.offline.arms import Arm
 from hstar.evaluation.offline.meter import Meter, Reader
 from hstar.evaluation.retention import Retention, lines_in, names_in, written_in

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import orjson
 
 from hstar.dialects.base import Reply
-from hstar.dialects.chat.items import read_message
+from hstar.dialects.chat.family import read_message
 from hstar.evaluation.client import STREAMED, Client, RequestFailed
 from hstar.evaluation.offline.meter import Meter, Work
 from hstar.evaluation.success.journal import Attempt, Journal

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import chain
 from random import Random
 
-from hstar.dialects.chat.items import read_message
+from hstar.dialects.chat.family import read_message
 from hstar.evaluation.success.checks import KINDS, NAMES, Demand, Event, Ran, Said
 from hstar.evaluation.success.protocols import Protocol
 from hstar.evaluation.success.workspace import USAGE, Workspace

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 import orjson
 
 from hstar.dialects.base import Usage
-from hstar.dialects.chat.items import read_message
+from hstar.dialects.chat.family import read_message
 from hstar.dialects.shapes import only
 from hstar.evaluation.client import STREAMED, Client
 from hstar.jsonio import Json

@@ -1,16 +1,16 @@
-"""Ollama's own chat route."""
+"""Ollama's own chat route, whose streams are lines of JSON."""
 
 from datetime import UTC, datetime
 from typing import Any
 
-from hstar.dialects.base import Assembler, JsonFormat, Reply, Request, Usage
+from hstar.dialects.base import Assembler, JsonFormat, Reply, Request, Signal, Usage
 from hstar.dialects.calls import call_of
 from hstar.dialects.chat.family import ChatFamily, amended_message, lone_question
 from hstar.dialects.framing import NDJSON
-from hstar.dialects.ollama.stream import OllamaAssembler, lines_of
 from hstar.dialects.shapes import (
     count,
     dig,
+    error_message,
     objects,
     only,
     optional,
@@ -22,11 +22,49 @@ from hstar.jsonio import Json
 
 _NANOSECONDS = 1e9
 
+_SPOKEN = ("content", "thinking")
+
+
+class OllamaAssembler(Assembler):
+    def __init__(self) -> None:
+        self._envelope: Json = {}
+        self._message: Json = {"role": "assistant", "content": ""}
+        self._spoken: dict[str, list[str]] = {}
+        self._calls: list[Json] = []
+        self._logprobs: list[Json] = []
+
+    def feed(self, event: Json) -> Signal:
+        if event.get("error"):
+            self.error = error_message(event)
+            return Signal.ERROR
+        self._envelope.update(event)
+        self.finished |= event.get("done") is True
+        message = dig(event, dict, "message") or {}
+        self._message.update(without(message, *_SPOKEN))
+        self._logprobs += objects(event, "logprobs")
+        self._calls += (calls := objects(message, "tool_calls"))
+        self.calling |= bool(calls)
+        signal = Signal.CALL if calls else Signal.OTHER
+        for key in _SPOKEN:
+            if piece := dig(message, str, key):
+                self._spoken.setdefault(key, []).append(piece)
+                signal = Signal.TOKEN
+        return signal
+
+    def whole(self) -> Json:
+        message = self._message | {key: "".join(pieces) for key, pieces in self._spoken.items()}
+        if self._calls:
+            message["tool_calls"] = self._calls
+        return (
+            self._envelope | {"message": message} | ({"logprobs": self._logprobs} if self._logprobs else {})
+        )
+
 
 class Ollama(ChatFamily):
     name = "ollama"
     route = "/api/chat"
     framing = NDJSON
+    assembler = OllamaAssembler
     format_keys = ("format",)
 
     def read(self, body: Json) -> Request:
@@ -57,9 +95,6 @@ class Ollama(ChatFamily):
         kept = only(like, "model", "think", "keep_alive", "shift", *self.format_keys)
         options = without(like.get("options") or {}, "stop")
         return kept | {"options": options} | lone_question(prompt)
-
-    def assembler(self) -> Assembler:
-        return OllamaAssembler()
 
     def reply_of(self, whole: Json) -> Reply:
         return Reply(
@@ -95,7 +130,9 @@ class Ollama(ChatFamily):
         } | _counts(0, 0)
 
     def events_of(self, whole: Json, wants_usage: bool) -> list[Json]:
-        return lines_of(whole)
+        # Some clients read nothing but the counts from the closing line.
+        opening = only(whole, "model", "created_at", "message", "logprobs") | {"done": False}
+        return [opening, without(whole, "logprobs") | {"message": {"role": "assistant", "content": ""}}]
 
     def error_body(self, status: int, code: str, message: str, details: Json) -> Json:
         return {"error": message, "code": code} | details
