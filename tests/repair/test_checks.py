@@ -4,7 +4,8 @@ import socket
 import pytest
 
 from hstar.repair import validators
-from hstar.repair.checks import Expectation, Failure, Layer, check
+from hstar.repair.checks import Expectation, check
+from hstar.repair.failure import Failure, Layer
 
 ORDER = {
     "type": "object",

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hstar.repair.checks import Expectation, Layer
+from hstar.repair.checks import Expectation
+from hstar.repair.failure import Layer
 from hstar.repair.fix import Outcome, Verdict, repair
 
 OBJECT = Expectation(None)

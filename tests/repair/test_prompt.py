@@ -1,5 +1,4 @@
-from hstar.repair.checks import Failure, Layer
-from hstar.repair.prompt import repair_prompt
+from hstar.repair.failure import Failure, Layer, repair_prompt
 
 FAILURE = Failure(Layer.SHAPE, "$: 'año' is a required property")
 

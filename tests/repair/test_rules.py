@@ -3,7 +3,9 @@ import json
 import pytest
 from pydantic import ValidationError
 
-from hstar.repair.checks import Expectation, Failure, Layer, Rule, check
+from hstar.repair.checks import Expectation, check
+from hstar.repair.failure import Failure, Layer
+from hstar.repair.rules import Rule
 
 REPLY = json.dumps(
     {"title": " ", "done": True, "score": 0, "tags": [], "items": [{"name": "ab"}, {"name": None}, {}]}

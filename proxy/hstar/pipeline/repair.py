@@ -11,8 +11,8 @@ from hstar.jsonio import Json
 from hstar.messages.items import Call
 from hstar.pipeline.turn import Emit, Turn
 from hstar.repair.checks import Expectation
+from hstar.repair.failure import holds_nothing, repair_prompt
 from hstar.repair.fix import Outcome, Verdict, repair
-from hstar.repair.prompt import holds_nothing, repair_prompt
 from hstar.telemetry.events import Event
 from hstar.telemetry.faults import report_fault
 from hstar.telemetry.metrics import Metrics

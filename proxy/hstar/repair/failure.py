@@ -1,9 +1,12 @@
 """What is wrong with an output, in words that a person or a model can act on."""
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
+
+from hstar.jsonio import Json
 
 QUOTED_CHARS = 60
 
@@ -32,3 +35,21 @@ def quote(value: object) -> str:
 
 def clip(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[:limit] + "…"
+
+
+def holds_nothing(output: str) -> bool:
+    """The prompt has none of the conversation, so from such output a model could only make values up."""
+    return re.fullmatch(r"(```\w*+\s*+(```)?)?", output.strip()) is not None
+
+
+def repair_prompt(output: str, failure: Failure, schema: Json | None) -> str:
+    """For JSON that cannot be fixed for free. The instruction comes last, where a small model heeds it."""
+    sections = [f"Output:\n{output}", f"Error ({failure.layer}):\n{failure.message}"]
+    if schema is not None:
+        sections.insert(0, f"JSON Schema:\n{json.dumps(schema, ensure_ascii=False)}")
+    wanted = "one JSON object" if schema is None else "JSON that fits the schema"
+    sections.append(
+        f"Rewrite the output as {wanted}. Fix the error and keep every other value as it is. "
+        "Reply with the JSON alone."
+    )
+    return "\n\n".join(sections)

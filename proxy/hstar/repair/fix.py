@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from hstar.jsonio import Json, loads
-from hstar.repair.checks import Expectation, Failure, Layer, check
+from hstar.repair.checks import Expectation, check
 from hstar.repair.extract import Ambiguous, Unterminated, extract
+from hstar.repair.failure import Failure, Layer
 from hstar.repair.spelling import respell
 from hstar.repair.unquote import unquote
 

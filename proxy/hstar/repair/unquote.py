@@ -10,16 +10,15 @@ import orjson
 from jsonschema import ValidationError
 
 from hstar.jsonio import Json, loads
-from hstar.repair import validators
-from hstar.repair.schema import alternatives
 from hstar.repair.spelling import respell
+from hstar.repair.validators import alternatives, errors_in
 
 
 def unquote(text: str, schema: Json) -> str | None:
     """The document with those strings decoded, or None if it has none."""
     # A client's schema can be wrong in any way at all, and a document can be too deep to write again.
     with suppress(Exception):
-        refused = _refused_strings(validators.errors(loads(text), schema))
+        refused = _refused_strings(errors_in(loads(text), schema))
         decoded = {tuple(each.absolute_path): inner for each in refused if (inner := _decoded(each.instance))}
         if decoded and () not in decoded:
             # Numbers stay as they were written, since a float would round the long ones.

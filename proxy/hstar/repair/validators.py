@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from fractions import Fraction
 from functools import cache, lru_cache
+from itertools import groupby
 from typing import Any
 
 import orjson
@@ -35,12 +36,18 @@ _NEGATING_KEYWORDS = {"not", "oneOf", "if"}
 _deadline: ContextVar[float] = ContextVar("deadline")
 
 
-def errors(value: Any, schema: Json) -> Errors:
+def errors_in(value: Any, schema: Json) -> Errors:
     """Where the value breaks the schema. Raises, in many ways, if the schema cannot be applied."""
     source = orjson.dumps(schema)
     _deadline.set(time.thread_time() + CPU_SECONDS)
     validator = _compile(source) if len(source) <= MAX_SCHEMA_BYTES else None
     return validator.iter_errors(value) if validator else iter(())
+
+
+def alternatives(error: ValidationError) -> list[list[ValidationError]]:
+    """What is wrong by each alternative of an `anyOf` or `oneOf`."""
+    branches = groupby(error.context, key=lambda cause: list(cause.relative_schema_path)[:1])
+    return [list(causes) for _, causes in branches]
 
 
 @lru_cache(maxsize=256)

@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from hstar.adaptations import Adaptation
-from hstar.repair.checks import Rule
+from hstar.repair.rules import Rule
 from hstar.settings.section import Section, listed, off_for_false
 
 PRESETS: dict[str, dict[str, Any]] = {
