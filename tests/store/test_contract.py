@@ -7,8 +7,8 @@ from hashlib import sha256
 
 import pytest
 
-from hstar.store.codec import LONGEST_TEXT
-from hstar.store.retention import SECONDS_PER_DAY
+from hstar.store.base import SECONDS_PER_DAY
+from hstar.store.rows import LONGEST_TEXT
 from tests.support.ledger import row
 
 

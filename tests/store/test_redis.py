@@ -5,9 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from hstar.store.base import StoreError
+from hstar.store.base import Retention, StoreError
 from hstar.store.redis import FORMAT, MIGRATIONS, PROFILES, RedisStore
-from hstar.store.retention import Retention
 from tests.support.ledger import row
 from tests.support.redis_server import PASSWORD
 

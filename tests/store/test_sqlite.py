@@ -10,8 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from hstar.store.base import StoreError
-from hstar.store.retention import Retention
+from hstar.store.base import Retention, StoreError
 from hstar.store.sqlite import MIGRATIONS, SqliteStore
 from tests.support.ledger import row
 
@@ -42,7 +41,7 @@ def sql(path, script):
 def in_another_process(path, code):
     start = f"""
 import os, pathlib, resource, signal
-from hstar.store.retention import Retention
+from hstar.store.base import Retention
 from hstar.store.sqlite import SqliteStore
 store = SqliteStore(pathlib.Path({path.name!r}), Retention(14, 90))
 """

@@ -10,11 +10,10 @@ from cachetools import LRUCache
 
 from hstar.background.tasks import Tasks
 from hstar.learning.curves import fit_speeds
-from hstar.learning.evidence import Evidence, Identity, Observation, dump_evidence, load_evidence
+from hstar.learning.evidence import Evidence, Identity, Observation, dump_evidence, load_evidence, surplus
 from hstar.learning.obstacles import main_obstacle
 from hstar.learning.profile import Profile
 from hstar.learning.report import ProfileReport, report_on
-from hstar.learning.surplus import surplus
 from hstar.learning.traffic import Traffic
 from hstar.settings import Tuning
 from hstar.store.async_store import AsyncStore

@@ -9,9 +9,8 @@ from time import monotonic
 from hstar.background.learner import Learner
 from hstar.background.tasks import Tasks
 from hstar.store.async_store import AsyncStore
-from hstar.store.base import Store
+from hstar.store.base import PROBATION_SECONDS, Store
 from hstar.store.ledger import Ledger
-from hstar.store.retention import PROBATION_SECONDS
 from hstar.store.runs import Runs
 from hstar.telemetry.faults import contained
 from hstar.telemetry.metrics import Metrics

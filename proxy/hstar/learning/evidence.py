@@ -1,15 +1,17 @@
-"""What a profile has observed, in the form that is stored."""
+"""What a profile has observed, in the form that is stored, and how much of that is kept."""
 
 from collections import Counter, deque
+from collections.abc import Iterable
 from dataclasses import astuple, dataclass, field
 from heapq import nlargest
 from itertools import pairwise
+from math import log2
 from typing import Any
 
 import orjson
 
 from hstar.adaptations import Support
-from hstar.learning.curves import Speeds, bucket_of, fit_speeds
+from hstar.learning.curves import MIN_SAMPLES, Speeds, bucket_of, fit_speeds
 from hstar.learning.obstacles import Obstacle
 from hstar.learning.reasoning import Shown
 from hstar.learning.samples import IDLE, Load, Phase, Sample
@@ -19,7 +21,7 @@ from hstar.possible import MOST_TOKENS
 BUCKET_SAMPLES = 32
 """Enough for a steady median. Capped by depth, or the common shallow turns would crowd out the deep ones."""
 HALF_LIFE_SECONDS = 14 * 86_400
-"""Slow, as it only has to follow gradual change, such as a driver's updates. drift.py catches the sudden."""
+"""Slow, as it only has to follow gradual change, such as a driver's updates. DriftWatch sees the sudden."""
 FORGOTTEN_AFTER_SECONDS = 5 * HALF_LIFE_SECONDS
 """By then a sample has 3% of its weight, but would still count in full towards a median."""
 FRESH_SAMPLES = 32
@@ -33,6 +35,11 @@ CACHE_CHECKS = 12
 MIN_CACHE_HITS = 0.2
 """A working cache misses often when agents evict each other, but one that is off never hits."""
 _OWN_FIELDS = Sample._fields.index("load")
+
+MAX_PROFILES = 128
+"""More models than one team runs. Some servers answer to any name, and each name would make a profile."""
+MAX_SLIGHT_PROFILES = 16
+"""Of those with too few turns for a fit, which is where made-up names end."""
 
 
 @dataclass(frozen=True)
@@ -184,3 +191,15 @@ def load_evidence(data: bytes) -> Evidence:
     except (KeyError, TypeError) as error:
         raise ValueError(f"unreadable profile: {error!r}") from error
     return evidence
+
+
+def surplus(profiles: Iterable[Evidence]) -> list[Identity]:
+    """The profiles past either limit. The least used go first, and a turn counts for less as it ages."""
+    ranked = sorted(profiles, key=_log_worth, reverse=True)
+    slight = [each for each in ranked if each.observations < MIN_SAMPLES]
+    others = [each for each in ranked if each.observations >= MIN_SAMPLES]
+    return [each.identity for each in (*slight[MAX_SLIGHT_PROFILES:], *others[MAX_PROFILES:])]
+
+
+def _log_worth(evidence: Evidence) -> float:
+    return log2(1 + evidence.observations) + evidence.newest / HALF_LIFE_SECONDS

@@ -1,15 +1,41 @@
-"""What a store holds. Its methods block, so the server calls them from a worker thread."""
+"""What a store holds, and for how long. Its methods block, so the server calls them from a worker thread."""
 
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
-from hstar.store.retention import PROBATION_SECONDS, believed_time
-from hstar.store.rows import LedgerRow
+from hstar.store.rows import FormatError, LedgerRow
+
+SECONDS_PER_DAY = 86_400
+RENEWALS_PER_LIFETIME = 100
+PROBATION_SECONDS = SECONDS_PER_DAY
+"""A clock that has leapt is believed once hstar has lived by it for this long."""
+LEAP_SECONDS = 7 * SECONDS_PER_DAY
+"""A shorter silence is an ordinary one, and a clock that is out by less costs little."""
 
 
 class StoreError(Exception):
     """The store cannot be used. The message names it and the cause, and holds no credentials."""
+
+
+@dataclass(frozen=True, slots=True)
+class Retention:
+    plan_days: float
+    ledger_days: float
+
+    @property
+    def plan_seconds(self) -> float:
+        return self.plan_days * SECONDS_PER_DAY
+
+    @property
+    def ledger_seconds(self) -> float:
+        return self.ledger_days * SECONDS_PER_DAY
+
+    @property
+    def renewal_seconds(self) -> float:
+        """A plan's last use is written down only this often, so that most lookups write nothing."""
+        return self.plan_seconds / RENEWALS_PER_LIFETIME
 
 
 class Store(ABC):
@@ -68,3 +94,16 @@ class Store(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+
+def believed_time(now: float, last_settled_turn: float | None) -> float:
+    """The time to expire by. A long pause and a wrong clock look alike, and deleting cannot be undone."""
+    return last_settled_turn if last_settled_turn and now - last_settled_turn > LEAP_SECONDS else now
+
+
+def refuse_newer(found: int, supported: int) -> None:
+    if found > supported:
+        raise FormatError(
+            f"it was written by a newer hstar (format {found}; this one reads up to {supported}). "
+            "Upgrade hstar, or give it another store"
+        )

@@ -3,8 +3,7 @@
 from importlib.util import find_spec
 
 from hstar.settings import Settings
-from hstar.store.base import Store, StoreError
-from hstar.store.retention import Retention
+from hstar.store.base import Retention, Store, StoreError
 from hstar.store.sqlite import SqliteStore
 
 DATABASE_NAME = "hstar.db"

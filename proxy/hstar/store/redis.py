@@ -15,10 +15,8 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from hstar.store.base import Store, StoreError
-from hstar.store.codec import FormatError, decode_row, encode_row, encoded_fields, refuse_newer
-from hstar.store.retention import Retention
-from hstar.store.rows import LedgerRow
+from hstar.store.base import Retention, Store, StoreError, refuse_newer
+from hstar.store.rows import FormatError, LedgerRow, decode_row, encode_row, encoded_fields
 
 TIMEOUT_SECONDS = 1
 PAGE_ROWS = 1000

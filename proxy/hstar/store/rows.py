@@ -1,10 +1,20 @@
-"""The ledger's row: one turn, with no prompt text. None means unknown, which is not zero."""
+"""The ledger's row, and the JSON in which both stores keep it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+
+import orjson
+
+LONGEST_TEXT = 256
+"""Clients choose model names and task types, and must not choose the size of the ledger."""
+LARGEST_NUMBER = 1e12
+"""No count, time or price is larger. Version 0.1.0 stored whatever a server said, and sums overflow."""
 
 
 @dataclass(slots=True, kw_only=True)
 class LedgerRow:
+    """One turn, with no prompt text. None means unknown, which is not zero."""
+
     time: float
     tenant: str
     workspace: str
@@ -72,3 +82,39 @@ class LedgerRow:
     """The client's name, or `unknown`, if it had just compacted its own history."""
     adaptations: list[str] | None = None
     """What was changed so that the server would take the request."""
+
+
+_FIELDS = dict.fromkeys(field.name for field in fields(LedgerRow))
+
+
+class FormatError(Exception):
+    """What is stored is not something that this version of hstar may use."""
+
+
+def encode_row(row: LedgerRow) -> bytes:
+    """Unknown values are left out."""
+    return orjson.dumps(
+        {
+            name: value[:LONGEST_TEXT] if isinstance(value, str) else value
+            for name in _FIELDS
+            if (value := getattr(row, name)) is not None
+        }
+    )
+
+
+def encoded_fields(values: Mapping[str, str]) -> list[bytes]:
+    """How each stands in an encoded row. Quotes within a value are escaped, so no value can pass for one."""
+    return [orjson.dumps({name: value[:LONGEST_TEXT]})[1:-1] for name, value in values.items()]
+
+
+def decode_row(data: bytes | str) -> LedgerRow:
+    """Fields that a later release added are skipped, so adding one needs no migration."""
+    try:
+        stored = orjson.loads(data).items()
+        return LedgerRow(**{name: value for name, value in stored if name in _FIELDS and _is_possible(value)})
+    except (ValueError, TypeError, AttributeError):
+        raise FormatError("a ledger row is corrupt") from None
+
+
+def _is_possible(value: object) -> bool:
+    return not isinstance(value, int | float) or abs(value) < LARGEST_NUMBER

@@ -16,10 +16,8 @@ from pathlib import Path
 
 import orjson
 
-from hstar.store.base import Store, StoreError
-from hstar.store.codec import FormatError, decode_row, encode_row, encoded_fields, refuse_newer
-from hstar.store.retention import Retention
-from hstar.store.rows import LedgerRow
+from hstar.store.base import Retention, Store, StoreError, refuse_newer
+from hstar.store.rows import FormatError, LedgerRow, decode_row, encode_row, encoded_fields
 
 APPLICATION_ID = int.from_bytes(b"hstr")
 LOCK_WAIT_MS = 1000
@@ -132,21 +130,18 @@ class SqliteStore(Store):
             return [decode_row(turn) for (turn,) in reversed(newest.fetchall())]
 
     def _last_turn(self, before: float) -> float | None:
+        query = "SELECT max(time) FROM ledger WHERE time < ?"
         with self._reading() as db:
-            last: float | None = db.execute(
-                "SELECT max(time) FROM ledger WHERE time < ?", (before,)
-            ).fetchone()[0]
+            last: float | None = db.execute(query, (before,)).fetchone()[0]
         return last
 
     def _expire(self, now: float) -> None:
         with self._writing() as db:
             db.execute("DELETE FROM plans WHERE used < ?", (now - self._retention.plan_seconds,))
-        deleted = EXPIRY_BATCH
+        oldest, deleted = now - self._retention.ledger_seconds, EXPIRY_BATCH
         while deleted == EXPIRY_BATCH:
             with self._writing() as db:
-                deleted = db.execute(
-                    _EXPIRE_ROWS, (now - self._retention.ledger_seconds, EXPIRY_BATCH)
-                ).rowcount
+                deleted = db.execute(_EXPIRE_ROWS, (oldest, EXPIRY_BATCH)).rowcount
 
     def close(self) -> None:
         with suppress(IndexError):

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime
 
 from hstar.store.rows import LedgerRow
@@ -21,19 +21,6 @@ DIMENSIONS: dict[str, Callable[[LedgerRow], str]] = {
     "outcome": lambda row: row.outcome,
     "action": lambda row: row.action,
 }
-
-SUMMED = (
-    "input_tokens",
-    "output_tokens",
-    "cache_read_tokens",
-    "cache_write_tokens",
-    "prefill_seconds",
-    "decode_seconds",
-    "rebuild_seconds",
-    "cost",
-    "cache_saving",
-    "estimated_seconds_saved",
-)
 
 
 @dataclass(slots=True)
@@ -64,11 +51,14 @@ class Totals:
         self.fallbacks += row.fallbacks
         self.turns_without_tokens += row.input_tokens is None
         self.turns_without_cost += row.cost is None
-        for name in SUMMED:
+        for name in _SUMMED:
             if (amount := getattr(row, name)) is not None:
                 unrealised = name == "estimated_seconds_saved" and row.action == "shadow"
                 total = "estimated_shadow_seconds" if unrealised else name
                 setattr(self, total, (getattr(self, total) or 0) + amount)
+
+
+_SUMMED = [each.name for each in fields(Totals) if each.default is None and hasattr(LedgerRow, each.name)]
 
 
 def total(rows: Iterable[LedgerRow]) -> Totals:
