@@ -30,8 +30,8 @@ from hstar.web.access import Access
 from hstar.web.pages import own_routes
 from hstar.web.passthrough import Passthrough
 from hstar.web.reload import locked_out, same_tunings, tunings_of
-from hstar.web.status.routes import status_routes
-from hstar.web.status.run_routes import run_routes
+from hstar.web.status.page import status_routes
+from hstar.web.status.run_page import run_routes
 
 
 class Services:
