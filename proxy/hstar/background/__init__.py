@@ -1,1 +1,1 @@
-"""Work beside a request or between requests: compacting, summaries, warm-ups, refits and upkeep."""
+"""Work that no request waits for: refitting profiles, saving, and expiring what is old."""

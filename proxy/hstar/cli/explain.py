@@ -9,11 +9,11 @@ from pathlib import Path
 import click
 from rich.console import Console
 
-from hstar.background.compactor import Change
 from hstar.cli._explain_run import explain_run
 from hstar.cli._options import POLICY_SETTINGS, with_settings
 from hstar.cli._profiles import opened_store, read_profiles
 from hstar.compaction.render import spell
+from hstar.compactor.compactor import Change
 from hstar.conversation.assess import Conditions
 from hstar.conversation.decide import Assessment
 from hstar.conversation.prompt import Prompt

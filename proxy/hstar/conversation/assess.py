@@ -6,6 +6,7 @@ from hstar.conversation.decide import Assessment
 from hstar.conversation.prompt import Prompt
 from hstar.conversation.state import ConversationState
 from hstar.learning.curves import Speeds
+from hstar.learning.reasoning import Shown
 from hstar.learning.targets import ContextWindow, choose_targets
 from hstar.settings import Tuning
 
@@ -23,6 +24,8 @@ class Conditions:
     speeds: Speeds | None
     output_cap: int | None = None
     cuts_silently: bool = False
+    reasoning_shown: Shown = Shown.ALL
+    """What the template usually does with earlier reasoning."""
 
     @property
     def summary_tokens(self) -> int:

@@ -96,6 +96,11 @@ class Assessment:
         tokens = self.calibration.at_most(size) if self.cuts_silently else self.calibration.tokens(size)
         return tokens > self.capacity
 
+    def unplanned(self) -> "Assessment | None":
+        """The same for the client's own history, if that fits."""
+        prompt = Prompt(self.prompt.transcript)
+        return None if self.overflows(prompt.size) else replace(self, prompt=prompt)
+
     def protected(self) -> int:
         """Estimated size of what no ordinary compaction can remove."""
         return self.prompt.transcript.preamble.size + protected_size(self.prompt.transcript.items)

@@ -14,6 +14,7 @@ from random import Random
 
 import orjson
 
+from hstar.conversation.cell import StateCell
 from hstar.conversation.state import ConversationState
 from hstar.dialects.base import Dialect, Request
 from hstar.dialects.transcript import Transcript, first_message, read_transcript, shared_messages
@@ -33,15 +34,6 @@ ACTIVE_SECONDS = 300.0
 _Opening = tuple[str, str, int]
 
 
-@dataclass(eq=False, slots=True)
-class StateCell:
-    """The latest state of a conversation on one model. A turn and its background work share the cell."""
-
-    state: ConversationState
-    basis: str = ""
-    """What its plans are made under."""
-
-
 @dataclass(eq=False)
 class Conversation:
     transcript: Transcript
@@ -53,10 +45,7 @@ class Conversation:
         if (cell := self.cells.get(model)) is None:
             self.cells[model] = StateCell(ConversationState.starting_from(typical), basis)
         elif cell.basis != basis:
-            unplanned = replace(
-                cell.state, rendered=None, looked_up=False, draft=None, reached=0, held_targets=None
-            )
-            self.cells[model] = StateCell(unplanned, basis)
+            self.cells[model] = cell.rebased(basis)
         return self.cells[model]
 
     def fork(self, transcript: Transcript) -> "Conversation":

@@ -78,11 +78,14 @@ class Prompt:
             return body
         return dialect.with_messages(body, write_messages(dialect, self.transcript, self.kept()))
 
+    def continues(self, earlier: "Prompt") -> bool:
+        """Whether the client only added to the history that it sent then. The preamble may differ."""
+        count = len(earlier.transcript.chain)
+        return self.transcript.chain[max(0, count - 1) : count] == earlier.transcript.chain[-1:]
+
     def follows(self, earlier: "Prompt") -> bool:
-        """Whether the client only added to what it sent then."""
-        new, old = self.transcript, earlier.transcript
-        count = len(old.chain)
-        return new.preamble == old.preamble and new.chain[max(0, count - 1) : count] == old.chain[-1:]
+        """The same, under the same preamble."""
+        return self.continues(earlier) and self.transcript.preamble == earlier.transcript.preamble
 
     def extends(self, earlier: "Prompt") -> bool:
         """Whether the server sees the earlier prompt with more after it."""

@@ -1,6 +1,6 @@
 """What a compaction cost the client, and an estimate of the time that a shorter prompt saved."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hstar.learning.curves import Speeds
 from hstar.learning.samples import Measurement
@@ -17,10 +17,10 @@ class CompactionCost:
     disowned: bool = False
     """The compaction was made in a pause, but its warm-up was cancelled or another request came between."""
 
-    def shared_making(self, summary_seconds: float, others: int) -> float:
+    def shared(self, summary_seconds: float, others: int) -> "CompactionCost":
         """F. The server's time holds up all who share it, but the planner's holds up only one of them."""
         on_server = min(summary_seconds, self.making_seconds)
-        return on_server + (self.making_seconds - on_server) / (1 + others)
+        return replace(self, making_seconds=on_server + (self.making_seconds - on_server) / (1 + others))
 
     def rebuild_wait(self, seen: Measurement, added: int, speeds: Speeds | None = None) -> float | None:
         """B, if it can be told. The time for the `added` tokens was due anyway."""

@@ -127,19 +127,12 @@ class ConversationState:
             return self
         return replace(self, pauses=_recent(self.pauses, now - self.idle_since), idle_since=None)
 
-    def replied(self, now: float) -> "ConversationState":
-        return replace(self, idle_since=now)
-
     def compacted(self, before: Prompt, tuning: Tuning) -> "ConversationState":
         adapt_keep = tuning.keep == "auto" and tuning.loss_weight > 0
         workload = self.workload.closed_cycle(
             followed_compaction=before.plan is not None, adapt_keep=adapt_keep
         )
         return replace(self, workload=workload, draft=None, owes_rebuild=True)
-
-    def counted(self, prompt: Prompt, tokens: int) -> "ConversationState":
-        """The server has said how long a prompt is."""
-        return replace(self, calibration=self.calibration.observed(prompt.size, tokens))
 
     def served(self, prompt: Prompt, seen: Measurement) -> "ConversationState":
         """After any request, a warm-up too."""
@@ -168,7 +161,7 @@ class ConversationState:
         last, decode, items = self.last, seen.seen_decode or 0.0, prompt.transcript.items
         served = self.served(prompt, seen)
         workload, inputs = served.workload, self.inputs
-        if last and prompt.follows(last.prompt) and len(items) > len(last.prompt.transcript.items):
+        if last and prompt.continues(last.prompt) and len(items) > len(last.prompt.transcript.items):
             fetch = classify_fetch(items, last.prompt.plan)
             seconds = _step_seconds(last, seen)
             if speeds and (seen.queued or seen.shared):  # like the other terms of J, L is the server's time
@@ -177,7 +170,7 @@ class ConversationState:
                 seconds, repeated=fetch is Fetch.REPEAT, refetched=fetch is Fetch.REFETCH
             )
             if prompt.plan is last.prompt.plan:
-                added = _input_tokens(last, seen)
+                added = _input_tokens(last, seen, prompt.follows(last.prompt))
                 workload = workload.grew(seen.prompt_tokens - last.tokens, added, last.output_tokens)
                 inputs = _recent(inputs, added)
         return replace(
@@ -212,8 +205,8 @@ def _step_seconds(last: CachedPrompt, seen: Measurement) -> float:
     return seen.total_wait * min(1.0, call_share)
 
 
-def _input_tokens(last: CachedPrompt, seen: Measurement) -> int:
-    if seen.cache_hit and seen.cached_tokens is not None:
+def _input_tokens(last: CachedPrompt, seen: Measurement, same_preamble: bool) -> int:
+    if same_preamble and seen.cache_hit and seen.cached_tokens is not None:
         return seen.prompt_tokens - seen.cached_tokens
     growth = seen.prompt_tokens - last.tokens
     return growth - last.output_tokens if growth >= last.output_tokens else max(0, growth)

@@ -31,28 +31,23 @@ class Balance:
 
 
 def learn(learner: Learner, rewrite: Rewrite, response: UpstreamResponse) -> Balance:
-    routed, prompt, cost = rewrite.routed, rewrite.sent, rewrite.cost
-    before = routed.cell.state = routed.cell.state.replied(monotonic())
+    routed, cell, prompt, cost = rewrite.routed, rewrite.routed.cell, rewrite.sent, rewrite.cost
+    cell.replied(monotonic())
+    before, identity = cell.state, routed.route.identity
     told = response.measured(lambda tokens: guess_cache(before, prompt, tokens))
     seen = told and believed(before, prompt, told)
-    identity = routed.route.identity
     if seen is None or routed.request.choices > 1 or _was_cut_by_server(rewrite, seen):
         obstacle = Obstacle.MISCOUNTED if told else Obstacle.UNCOUNTED
         learner.observe(identity, Observation([], rewrite.window, obstacle=obstacle))
         return Balance()
     if seen is not told:
-        before = replace(before, undercounted=True)
+        cell.undercounted()
 
     speeds, added = learner.profile(identity).speeds, added_tokens(before, prompt, seen.prompt_tokens)
-    state, waited = before.took_turn(prompt, seen, speeds), None
     if before.owes_rebuild and prompt.plan:
         cost = cost or CompactionCost(disowned=True)
-    if cost and not routed.tuning.shadow:
-        warmed_to = cost.warmed_to or before.warmed_to(prompt)
-        waited = cost.rebuild_wait(seen, seen.prompt_tokens - warmed_to if warmed_to else added, speeds)
-        making = cost.shared_making(rewrite.summary_seconds or 0.0, response.route.server.link.in_flight)
-        state = state.rebuilt(prompt, warmed_to or seen.prompt_tokens, waited, making, speeds)
-    routed.cell.state = state
+    paid = cost and cost.shared(rewrite.summary_seconds or 0.0, response.route.server.link.in_flight)
+    waited, state = cell.took_turn(prompt, seen, speeds, None if routed.tuning.shadow else paid), cell.state
 
     stats = state.stats(prompt) if cost or state.turns % STATS_EVERY == 0 else None
     facts = Observation([], rewrite.window, seen.cache_hit, stats, reasoning_shown=state.newly_shown)

@@ -9,8 +9,6 @@ from dataclasses import replace
 
 from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Mark, Plan
-from hstar.conversation.decide import Assessment
-from hstar.conversation.prompt import Prompt
 from hstar.pipeline.turn import Attempt, Rewrite, Turn
 from hstar.upstream.server import Need
 
@@ -45,22 +43,17 @@ def without_extras(turn: Turn, attempt: Attempt) -> Attempt | None:
 
 def without_rewrite(rewrite: Rewrite) -> Rewrite | None:
     """None if the history was not changed, or the client's own history would not fit."""
-    own = own_history(rewrite.assessment) if rewrite.sent.plan or rewrite.sent.transcript.shaped else None
+    own = rewrite.assessment.unplanned() if rewrite.sent.plan or rewrite.sent.transcript.shaped else None
     return Rewrite(rewrite.routed, own, "failed") if own else None
 
 
-def own_history(assessment: Assessment) -> Assessment | None:
-    prompt = Prompt(assessment.prompt.transcript)
-    return None if assessment.overflows(prompt.size) else replace(assessment, prompt=prompt)
-
-
 def remember_what_worked(turn: Turn, attempt: Attempt, rewrite: Rewrite) -> None:
-    route, cell = attempt.route, rewrite.routed.cell
+    route = attempt.route
     if attempt.backed_out:
         log.warning(
             "%r refused a compacted history. The client's own goes for as long as it fits.", route.model
         )
-        cell.state = replace(cell.state, refuses_plans=True)
+        rewrite.routed.cell.refused_plans()
         return
     if attempt.plain:
         route.server.timing.note_refusal(route.backend, turn.dialect)

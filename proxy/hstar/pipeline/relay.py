@@ -55,7 +55,11 @@ class Relay:
             self._exchange.notes.pop("x-hstar-adapted", None)
         if rewrite is None:
             return
-        if rewrite.prewarm_seconds is not None and "x-hstar-compaction" not in self._exchange.notes:
+        if (
+            rewrite.action == "compact"
+            and rewrite.prewarm_seconds is not None
+            and "x-hstar-compaction" not in self._exchange.notes
+        ):
             note("compaction", "reason=prewarm")
         assessment = rewrite.assessment
         original_tokens = assessment.calibration.tokens(assessment.prompt.original_size)

@@ -2,25 +2,24 @@
 
 from dataclasses import dataclass, replace
 
-from hstar.background.compactor import Change
-from hstar.background.idle import IdleWork, WarmUp
 from hstar.background.learner import Learner
-from hstar.background.routed import Compactors, RoutedRequest
-from hstar.background.warm_ups import WarmUps
+from hstar.compactor.compactor import Change
+from hstar.compactor.routed import Compactors, RoutedRequest
 from hstar.conversation.decide import after_overflow, decision_for
 from hstar.conversation.prompt import Prompt
 from hstar.conversation.savings import CompactionCost
 from hstar.errors import CopiedMark, StreamGarbled, UpstreamError, complaint_in
+from hstar.idle.scheduler import JobKind, Schedulers, WarmUp
+from hstar.idle.warm_ups import WarmUps
 from hstar.pipeline.adapt import Adapter
-from hstar.pipeline.overflow import MAX_OVERFLOWS, fitting_cap, learn_from_overflow, overflow_in
 from hstar.pipeline.refusals import (
     likely_need,
-    own_history,
     with_reasoning,
     without_extras,
     without_rewrite,
 )
 from hstar.pipeline.turn import Action, Attempt, Emit, History, Rewrite, Turn
+from hstar.pipeline.window import MAX_OVERFLOWS, fitting_cap, learn_from_overflow, overflow_in
 from hstar.runs.steering import UNSTEERED, plan_basis
 from hstar.telemetry.events import Event
 from hstar.telemetry.faults import report_fault
@@ -35,7 +34,7 @@ class Rewriter:
     compactors: Compactors
     learner: Learner
     adapter: Adapter
-    idle: IdleWork
+    schedulers: Schedulers
     warm_ups: WarmUps
     metrics: Metrics
 
@@ -43,20 +42,20 @@ class Rewriter:
         self, turn: Turn, history: History | None, route: Route, earlier: Attempt | None, emit: Emit
     ) -> Attempt:
         """Apply the conversation's plan, or a new one if one is due. `earlier` is an attempt that failed."""
+        scheduler, warm_up = self.schedulers.of(route.server), None
         if history is None:
-            await self.idle.make_way(route.server)
+            await scheduler.make_way()
             return Attempt(route)
         routed, transcript = self._routed(turn, history, route), history.transcript
-        routed.cell.state = routed.cell.state.on(route.server.link.name).arrived(turn.arrived)
-        warm_up = await self.idle.make_way(route.server, routed.cell, Prompt(transcript))
+        routed.cell.arrived(route.server.link.name, turn.arrived)
+        if history.is_side_request:
+            await scheduler.step_aside()
+        else:
+            warm_up = await scheduler.make_way(routed.cell, Prompt(transcript))
         route = await self.adapter.informed(route, turn.dialect, turn.request, turn.tuning)
         routed = routed if route is routed.route else replace(routed, route=route)
 
-        usually_shown = self.learner.profile(route.identity).evidence.reasoning_shown
-        routed.cell.state, transcript = routed.cell.state.reading(transcript, usually_shown)
         compactor, change, failed = self.compactors.of(routed), None, False
-        if routed.cell.state.refuses_plans and (own := own_history(compactor.assess(Prompt(transcript)))):
-            return Attempt(route, Rewrite(routed, own))
         try:
             assessment, change = await compactor.advance(transcript)
         except Exception as error:
@@ -169,14 +168,16 @@ def _after_earlier(rewrite: Rewrite, earlier: Rewrite) -> Rewrite:
 
 
 def _after_warm_up(rewrite: Rewrite, warm_up: WarmUp, arrived: float) -> Rewrite:
-    """Book a compaction made in the pause to the turn that it served."""
+    """Book the work done in the pause to the turn that it served."""
+    rewrite = replace(rewrite, prewarm_seconds=warm_up.ended - warm_up.planned)
+    if warm_up.kind is not JobKind.COMPACT:
+        return rewrite
     making = max(0.0, warm_up.planned - arrived)
     return replace(
         rewrite,
         action="compact",
         cost=CompactionCost(making, max(0.0, warm_up.ended - arrived) - making, warm_up.tokens),
         summary_seconds=warm_up.summary_seconds,
-        prewarm_seconds=warm_up.ended - warm_up.planned,
     )
 
 

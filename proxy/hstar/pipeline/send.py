@@ -1,17 +1,15 @@
 """Send: one attempt, made once. Whether to try again is for the story to say."""
 
-from dataclasses import replace
-
 import orjson
 
 from hstar.conversation.marks import copies_mark
 from hstar.dialects.fit.fitting import Fitted
 from hstar.errors import CopiedMark, StreamGarbled
 from hstar.jsonio import Json, may_hold_half_emoji
-from hstar.pipeline.overflow import refuse_silent_cut
 from hstar.pipeline.refusals import remember_what_worked
 from hstar.pipeline.relay import Relay
 from hstar.pipeline.turn import Attempt, Rewrite, Turn
+from hstar.pipeline.window import refuse_silent_cut
 from hstar.upstream.dispatch import UpstreamResponse, dispatch
 
 
@@ -46,8 +44,8 @@ def _encoded(turn: Turn, body: Json) -> bytes:
 
 
 def _refuse_copied_mark(turn: Turn, rewrite: Rewrite, response: UpstreamResponse) -> None:
-    transcript, cell = rewrite.sent.transcript, rewrite.routed.cell
+    transcript = rewrite.sent.transcript
     if copies_mark(turn.dialect.call_inputs(response.whole), transcript.originals):
-        cell.state = replace(cell.state, copied_mark_at=len(transcript.items))
+        rewrite.routed.cell.copied_mark(transcript)
         message = "The model copied a note about cut text into a tool call, so hstar withheld it. Try again."
         raise CopiedMark(502, "copied_cut_mark", message)

@@ -9,11 +9,11 @@ import orjson
 
 from hstar.adaptations import Adaptation, Support
 from hstar.background.learner import Learner
-from hstar.background.warm_ups import WarmUps
 from hstar.conversation.memory import Memory
 from hstar.dialects.base import Dialect
 from hstar.dialects.shapes import BadShape
 from hstar.errors import HangUp, OwnFault, RequestError, UpstreamError
+from hstar.idle.warm_ups import WarmUps
 from hstar.pipeline.adapt import Adapter
 from hstar.pipeline.admit import admit, budget_of, identify
 from hstar.pipeline.exchange import Exchange

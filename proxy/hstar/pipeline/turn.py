@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
-from hstar.background.routed import RoutedRequest
+from hstar.compactor.routed import RoutedRequest
 from hstar.conversation.decide import Assessment, Rules
 from hstar.conversation.forwarding import forwarded
 from hstar.conversation.memory import Conversation
@@ -103,6 +103,7 @@ class History:
     named_task_type: str | None
     prefix_changed: bool | None
     run: RunTurn
+    is_side_request: bool = False
 
     @property
     def task_type(self) -> str:

@@ -5,9 +5,9 @@ import logging
 from contextlib import nullcontext
 from dataclasses import replace
 
-from hstar.background.idle import IdleWork
 from hstar.dialects.shapes import dig
 from hstar.errors import UpstreamError
+from hstar.idle.scheduler import Schedulers
 from hstar.jsonio import loads
 from hstar.pipeline.admit import wants_bypass
 from hstar.pipeline.counting import COUNTING_ROUTES, Counting
@@ -38,7 +38,7 @@ _UNPINNED = _ALSO_BUSY | _ONLY_DESCRIBE | {"/v1/audio/speech", "/v1/images/gener
 
 class Passthrough:
     def __init__(
-        self, settings: Settings, upstreams: Upstreams, idle: IdleWork, metrics: Metrics, counting: Counting
+        self, settings: Settings, upstreams: Upstreams, idle: Schedulers, metrics: Metrics, counting: Counting
     ) -> None:
         self._settings, self._upstreams, self._idle, self._metrics = settings, upstreams, idle, metrics
         self._counting = counting
@@ -69,7 +69,7 @@ class Passthrough:
         uses_model = generates or path in _ALSO_BUSY
         with exchange.until_hangup():
             if uses_model:
-                await self._idle.make_way(server)
+                await self._idle.of(server).make_way()
             with server.link.span() if uses_model else nullcontext():
                 await _relay(server.link, exchange, headers, body)
 

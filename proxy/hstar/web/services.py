@@ -6,14 +6,14 @@ from functools import partial
 
 import httpx
 
-from hstar.background.idle import IdleWork
 from hstar.background.learner import Learner
-from hstar.background.routed import Compactors
-from hstar.background.summaries import Summariser
 from hstar.background.tasks import Tasks
 from hstar.background.upkeep import Upkeep
-from hstar.background.warm_ups import WarmUps
+from hstar.compactor.routed import Compactors
+from hstar.compactor.summaries import Summariser
 from hstar.conversation.memory import Memory
+from hstar.idle.scheduler import Schedulers
+from hstar.idle.warm_ups import WarmUps
 from hstar.pipeline.adapt import Adapter
 from hstar.pipeline.counting import Counting
 from hstar.pipeline.rewrite import Rewriter
@@ -41,7 +41,8 @@ class Services:
         """Raises StoreError for a wrong store_url. A `temporary` hstar ends with its one client."""
         self.transport, self.temporary = transport, temporary
         self.metrics: Metrics = Metrics(lambda: self.learner.reports(self.current.settings), settings.models)
-        self.tasks, self.idle, self.events = Tasks(self.metrics), IdleWork(), EventFeed()
+        self.tasks, self.events = Tasks(self.metrics), EventFeed()
+        self.idle = Schedulers(self.tasks)
         self.store = AsyncStore(open_store(settings), partial(self.metrics.failure, "store"))
         self.ledger, self.runs = Ledger(self.store), Runs(self.store)
         self.learner: Learner = Learner(self.store, self.tasks)

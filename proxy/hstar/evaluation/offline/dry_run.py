@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from hstar.background.compactor import Change
+from hstar.compactor.compactor import Change
 from hstar.conversation.assess import Conditions
 from hstar.conversation.decide import Assessment, decision_for
 from hstar.dialects.base import Dialect, Request

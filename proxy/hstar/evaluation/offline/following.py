@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from hstar.background.compactor import Change, Compactor
+from hstar.compactor.compactor import Change, Compactor
 from hstar.conversation.assess import Conditions
+from hstar.conversation.cell import StateCell
 from hstar.conversation.decide import Assessment, Rules
-from hstar.conversation.memory import StateCell
 from hstar.conversation.prompt import Prompt
 from hstar.conversation.state import ConversationState
 from hstar.dialects.base import Dialect, Request

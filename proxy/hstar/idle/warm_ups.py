@@ -1,31 +1,38 @@
 """Compact in the pause before the turn that would have had to, and prefill the result."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from time import monotonic
 
-from hstar.background.idle import IdleWork, WarmUp
 from hstar.background.learner import Learner
-from hstar.background.routed import Compactors, RoutedRequest
 from hstar.background.tasks import Tasks
 from hstar.compaction.plan import Plan
+from hstar.compactor.routed import Compactors, RoutedRequest
+from hstar.conversation.cell import StateCell
 from hstar.conversation.counts import believed
 from hstar.conversation.decide import Assessment, Decision, due_soon, usable_draft
 from hstar.conversation.forwarding import forwarded
-from hstar.conversation.memory import StateCell
 from hstar.conversation.prefix_cache import guess_cache
 from hstar.conversation.prompt import Prompt
 from hstar.errors import UpstreamError
+from hstar.idle.scheduler import Job, JobKind, Schedulers, WarmUp
 from hstar.learning.evidence import Observation
 from hstar.learning.samples import samples_of
 from hstar.telemetry.events import Publish
 from hstar.telemetry.metrics import Metrics
 from hstar.upstream.dispatch import ask
 
+RETRY_SECONDS = 0.5
+"""Side requests often come in twos, so a prefill that gave way to one does not begin again at once."""
+
+Work = Callable[[], Awaitable[WarmUp | None]]
+
 
 @dataclass(frozen=True)
 class WarmUps:
-    idle: IdleWork
+    schedulers: Schedulers
     compactors: Compactors
     learner: Learner
     tasks: Tasks
@@ -51,12 +58,23 @@ class WarmUps:
             return
         assessment = self.compactors.of(routed).assess(prompt)
         if decision := due_soon(assessment, cell.state, last.output_tokens):
-            task = self.tasks.spawn("prewarm", self._warm(routed, decision, assessment))
-            self.idle.begin(routed.route.server, cell, prompt, task)
+            self._submit(
+                JobKind.COMPACT, routed, prompt, partial(self._compact, routed, decision, assessment)
+            )
+
+    def _submit(
+        self, kind: JobKind, routed: RoutedRequest, prompt: Prompt, work: Work, delay: float = 0
+    ) -> None:
+        job = Job(kind, routed.cell, prompt, partial(self._timed, work), delay)
+        self.schedulers.of(routed.route.server).submit(job)
 
     def _is_safe(self, routed: RoutedRequest) -> bool:
         route, tuning = routed.route, routed.tuning
-        if not tuning.prewarm or tuning.shadow or not self.idle.is_free_for(route.server, routed.cell):
+        if (
+            not tuning.prewarm
+            or tuning.shadow
+            or not self.schedulers.of(route.server).belongs_to(routed.cell)
+        ):
             return False
         if routed.cell.state.refuses_plans:
             return False
@@ -66,8 +84,7 @@ class WarmUps:
 
     async def _draft(self, routed: RoutedRequest, decision: Decision, prompt: Prompt) -> None:
         try:
-            plan = await self.compactors.of(routed).plan(decision, prompt)
-            routed.cell.state = replace(routed.cell.state, draft=(prompt, plan) if plan else None)
+            routed.cell.drafted(prompt, await self.compactors.of(routed).plan(decision, prompt))
         finally:
             del self._drafting[routed.cell]
 
@@ -79,37 +96,50 @@ class WarmUps:
             await asyncio.wait([drafting])
         return usable_draft(assessment, cell.state)
 
-    async def _warm(self, routed: RoutedRequest, decision: Decision, before: Assessment) -> WarmUp | None:
+    async def _timed(self, work: Work) -> WarmUp | None:
         began, outcome = monotonic(), "failed"
         try:
-            drafted = await self._drafted(routed.cell, before)
-            change = await self.compactors.of(routed).carry_out(decision, before, drafted)
-            if change is None:
-                outcome = "skipped"
-                return None
-            self.publish(routed.workspace, routed.conversation_id, routed.route.info.model, change.event)
-            planned, tokens = monotonic(), None
-            try:
-                tokens, outcome = await self._prefill(routed, change.after), "done"
-            except UpstreamError:
-                self.metrics.failure("prewarm")
-            return WarmUp(planned, monotonic(), tokens, change.summary_seconds)
+            done = await work()
+            outcome = "skipped" if done is None else "done" if done.tokens else "failed"
+            return done
         except asyncio.CancelledError:
             outcome = "cancelled"
             raise
         finally:
             self.metrics.prewarm(outcome, monotonic() - began)
 
-    async def _prefill(self, routed: RoutedRequest, compacted: Assessment) -> int:
-        dialect, route, cell, prompt = routed.dialect, routed.route, routed.cell, compacted.prompt
+    async def _compact(self, routed: RoutedRequest, decision: Decision, before: Assessment) -> WarmUp | None:
+        drafted = await self._drafted(routed.cell, before)
+        change = await self.compactors.of(routed).carry_out(decision, before, drafted)
+        if change is None:
+            return None
+        self.publish(routed.workspace, routed.conversation_id, routed.route.info.model, change.event)
+        done = await self._prefill(routed, change.after)
+        return replace(done, kind=JobKind.COMPACT, summary_seconds=change.summary_seconds)
+
+    async def _prefill(self, routed: RoutedRequest, assessment: Assessment) -> WarmUp:
+        began, tokens = monotonic(), None
+        try:
+            tokens = await self._have_read(routed, assessment.prompt) or assessment.tokens
+        except UpstreamError:
+            self.metrics.failure("prewarm")
+        except asyncio.CancelledError:  # if it gave way to a side request, the pause may go on after that
+            again = partial(self._prefill, routed, assessment)
+            self._submit(JobKind.PREFILL, routed, assessment.prompt, again, RETRY_SECONDS)
+            raise
+        return WarmUp(JobKind.PREFILL, began, monotonic(), tokens)
+
+    async def _have_read(self, routed: RoutedRequest, prompt: Prompt) -> int | None:
+        """The prompt's size, if the server tells it."""
+        dialect, route, cell = routed.dialect, routed.route, routed.cell
         body = dialect.unstreamed(forwarded(dialect, routed.request, prompt, route.recipient()).body)
         response = await ask(route, dialect, dialect.with_output_cap(body, 1))
         seen = response.measured(lambda tokens: guess_cache(cell.state, prompt, tokens))
         seen = seen and believed(cell.state, prompt, seen)
         if seen is None:
-            return compacted.tokens
+            return None
         # With a single token to generate, the whole wait is the wait for the first.
         seen = replace(seen, first_token_wait=seen.total_wait, output_tokens=0)
         self.learner.observe(route.identity, Observation(samples_of(seen)))
-        cell.state = cell.state.served(prompt, seen)
+        cell.warmed(prompt, seen)
         return seen.prompt_tokens

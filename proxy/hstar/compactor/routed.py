@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-from hstar.background.compactor import Compactor
 from hstar.background.learner import Learner
-from hstar.background.summaries import Summariser
 from hstar.compaction.limits import NO_LIMITS
+from hstar.compactor.compactor import Compactor
+from hstar.compactor.summaries import Summariser
 from hstar.conversation.assess import Conditions
+from hstar.conversation.cell import StateCell
 from hstar.conversation.decide import Rules
-from hstar.conversation.memory import StateCell
 from hstar.dialects.base import Dialect, Request
 from hstar.runs.steering import Steering
 from hstar.settings import Tuning
@@ -43,9 +43,14 @@ class Compactors:
     def of(self, routed: RoutedRequest) -> Compactor:
         """With the window and the curves as they are known now."""
         route, request, tuning = routed.route, routed.request, routed.tuning
-        speeds = self.learner.profile(route.identity).speeds
+        profile, window = self.learner.profile(route.identity), route.window_for(request)
         conditions = Conditions(
-            tuning, route.window_for(request), speeds, request.output_cap, route.backend.cuts_silently
+            tuning,
+            window,
+            profile.speeds,
+            request.output_cap,
+            route.backend.cuts_silently,
+            profile.evidence.reasoning_shown,
         )
         plans = Plans(self.store, routed.workspace, route.info.model, tuning, routed.steering)
         summarise = partial(self.summariser.summarise, tuning, route, routed.dialect, request)

@@ -1,7 +1,5 @@
 """Keeping a prompt and its reply within the window, and learning from a server that says they are not."""
 
-from dataclasses import replace
-
 from hstar.errors import RequestError, UpstreamError, UpstreamRefusal
 from hstar.learning.calibration import UNSEEN_TEXT_ERROR
 from hstar.pipeline.turn import Rewrite, Turn
@@ -24,11 +22,11 @@ def learn_from_overflow(rewrite: Rewrite, overflow: Overflow) -> None:
     if overflow.window:
         catalog.refused_at[route.model] = overflow.window
     elif route.window is None and not overflow.output_cap:
-        cell.state = replace(cell.state, guessed_window=round((counted or estimate) * UNSTATED_WINDOW_SHARE))
+        cell.guess_window(round((counted or estimate) * UNSTATED_WINDOW_SHARE))
     if not (counted or overflow.output_cap):
         counted = max(estimate, route.window or 0)
     if counted:
-        cell.state = cell.state.counted(rewrite.sent, counted)
+        cell.counted(rewrite.sent, counted)
 
 
 def fitting_cap(turn: Turn, rewrite: Rewrite, strictness: int = 1) -> int | None:

@@ -1,4 +1,4 @@
-"""Carrying out the decisions on one conversation. A turn, a warm-up and `hstar explain` all go this way."""
+"""Carrying out the decisions on one conversation. A turn, a warm-up and a replay all go this way."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from time import monotonic
 
 from hstar.compaction.plan import Plan
-from hstar.conversation.assess import Conditions, assess
+from hstar.conversation.assess import Conditions
+from hstar.conversation.cell import StateCell
 from hstar.conversation.decide import Assessment, Decision, Reason, Rules, due_now
-from hstar.conversation.memory import StateCell
 from hstar.conversation.prompt import Prompt, Rendered
 from hstar.dialects.transcript import Transcript
 from hstar.runs.steering import UNSTEERED, Steering
@@ -58,9 +58,11 @@ class Compactor:
     async def advance(self, transcript: Transcript) -> tuple[Assessment, Change | None]:
         """Apply the plan in force to a new request, and make another if one is due."""
         assessment = self.current(transcript)
+        if self.cell.state.refuses_plans and (own := assessment.unplanned()):
+            return own, None
         decision = due_now(assessment, self.rules)
         prompt = await self._looked_up(assessment.prompt, is_due=decision is not None)
-        self._adopt(prompt)
+        self.cell.adopt(prompt)
         if prompt is not assessment.prompt:
             assessment = self.assess(prompt)
             decision = due_now(assessment, self.rules)
@@ -69,12 +71,10 @@ class Compactor:
 
     def current(self, transcript: Transcript) -> Assessment:
         """The request under the plan that is in memory, if that still applies."""
-        rendered = self.cell.state.rendered
-        return self.assess(Prompt(transcript, rendered and rendered.carried_to(transcript)))
+        return self.assess(self.cell.read(transcript, self.conditions))
 
     def assess(self, prompt: Prompt) -> Assessment:
-        self.cell.state, assessment = assess(self.cell.state, prompt, self.conditions)
-        return self.steering.applied_to(assessment)
+        return self.steering.applied_to(self.cell.assess(prompt, self.conditions))
 
     async def plan(self, decision: Decision, prompt: Prompt) -> Plan | None:
         """In a thread, so that other requests' streams keep flowing."""
@@ -101,8 +101,8 @@ class Compactor:
             prompt = Prompt(transcript, Rendered.of(plan, transcript))
 
         if decision.reason != "recall":
-            self.cell.state = self.cell.state.compacted(before.prompt, self.conditions.tuning)
-        self._adopt(prompt)
+            self.cell.compacted(before.prompt, self.conditions)
+        self.cell.adopt(prompt)
         after = self.assess(prompt)
         return Change(decision.reason, plan, before, after, monotonic() - began, summary_seconds)
 
@@ -111,16 +111,12 @@ class Compactor:
         state, plans, transcript = self.cell.state, self.plans, prompt.transcript
         if plans is None:
             return prompt
-        lost = not state.looked_up or (state.rendered is not None and prompt.rendered is None)
+        lost = not state.looked_up or (self.cell.plan is not None and prompt.plan is None)
         unsure = (lost or plans.shared) and transcript.size_from() > LOOKUP_ABOVE_SIZE
         if not (unsure or is_due):
             return prompt
-        self.cell.state = replace(state, looked_up=True)
+        self.cell.looked_up()
         prompt = await plans.latest(prompt)
         if lost:
             return await plans.reanchored(transcript, prompt.plan.reach if prompt.plan else 0) or prompt
         return prompt
-
-    def _adopt(self, prompt: Prompt) -> None:
-        if self.cell.state.rendered is not prompt.rendered:
-            self.cell.state = replace(self.cell.state, rendered=prompt.rendered)

@@ -1,0 +1,111 @@
+"""The latest state of a conversation on one model, and everything that can happen to it.
+
+A turn and the work in its pause share the cell. Only its own methods replace the state, and none of them
+waits, so none can write back a state that has gone stale.
+"""
+
+from dataclasses import dataclass, replace
+
+from hstar.compaction.plan import Plan
+from hstar.conversation.assess import Conditions, assess
+from hstar.conversation.decide import Assessment
+from hstar.conversation.prefix_cache import added_tokens
+from hstar.conversation.prompt import Prompt
+from hstar.conversation.savings import CompactionCost
+from hstar.conversation.state import ConversationState
+from hstar.dialects.transcript import Transcript
+from hstar.learning.curves import Speeds
+from hstar.learning.samples import Measurement
+
+
+@dataclass(eq=False, slots=True)
+class StateCell:
+    state: ConversationState
+    basis: str = ""
+    """What its plans are made under."""
+
+    @property
+    def plan(self) -> Plan | None:
+        """The one in force."""
+        return self.state.rendered.plan if self.state.rendered else None
+
+    def rebased(self, basis: str) -> "StateCell":
+        """A new cell, out of reach of any work that is still going on under the old basis."""
+        unplanned = replace(
+            self.state, rendered=None, looked_up=False, draft=None, reached=0, held_targets=None
+        )
+        return StateCell(unplanned, basis)
+
+    def forked(self) -> "StateCell":
+        """One that goes on from here by itself. Its pauses are its own."""
+        return StateCell(replace(self.state, idle_since=None, held_targets=None), self.basis)
+
+    # A request comes
+
+    def arrived(self, server: str, now: float) -> None:
+        self.state = self.state.on(server).arrived(now)
+
+    def read(self, transcript: Transcript, conditions: Conditions) -> Prompt:
+        """The request as the template shows it, under the plan in memory if that still applies."""
+        self.state, transcript = self.state.reading(transcript, conditions.reasoning_shown)
+        return Prompt(transcript, self.state.rendered and self.state.rendered.carried_to(transcript))
+
+    def assess(self, prompt: Prompt, conditions: Conditions) -> Assessment:
+        self.state, assessment = assess(self.state, prompt, conditions)
+        return assessment
+
+    def looked_up(self) -> None:
+        self.state = replace(self.state, looked_up=True)
+
+    def adopt(self, prompt: Prompt) -> None:
+        """Put the prompt's plan in force."""
+        if self.state.rendered is not prompt.rendered:
+            self.state = replace(self.state, rendered=prompt.rendered)
+
+    def drafted(self, prompt: Prompt, plan: Plan | None) -> None:
+        self.state = replace(self.state, draft=(prompt, plan) if plan else None)
+
+    def compacted(self, before: Prompt, conditions: Conditions) -> None:
+        self.state = self.state.compacted(before, conditions.tuning)
+
+    # The server objects
+
+    def counted(self, prompt: Prompt, tokens: int) -> None:
+        self.state = replace(self.state, calibration=self.state.calibration.observed(prompt.size, tokens))
+
+    def guess_window(self, tokens: int) -> None:
+        self.state = replace(self.state, guessed_window=tokens)
+
+    def refused_plans(self) -> None:
+        self.state = replace(self.state, refuses_plans=True)
+
+    def copied_mark(self, transcript: Transcript) -> None:
+        self.state = replace(self.state, copied_mark_at=len(transcript.items))
+
+    # The server answers
+
+    def replied(self, now: float) -> None:
+        self.state = replace(self.state, idle_since=now)
+
+    def undercounted(self) -> None:
+        self.state = replace(self.state, undercounted=True)
+
+    def warmed(self, prompt: Prompt, seen: Measurement) -> None:
+        self.state = self.state.served(prompt, seen)
+
+    def took_turn(
+        self, prompt: Prompt, seen: Measurement, speeds: Speeds | None, cost: CompactionCost | None
+    ) -> float | None:
+        """Learn from a turn's counts and timings. With the cost of a compaction before it, this gives B."""
+        before = self.state
+        self.state = before.took_turn(prompt, seen, speeds)
+        if cost is None:
+            return None
+        warmed_to = cost.warmed_to or before.warmed_to(prompt)
+        added = (
+            seen.prompt_tokens - warmed_to if warmed_to else added_tokens(before, prompt, seen.prompt_tokens)
+        )
+        waited = cost.rebuild_wait(seen, added, speeds)
+        reached = warmed_to or seen.prompt_tokens
+        self.state = self.state.rebuilt(prompt, reached, waited, cost.making_seconds, speeds)
+        return waited

@@ -1,0 +1,1 @@
+"""Using the time in which a server has no request to serve."""
