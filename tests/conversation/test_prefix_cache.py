@@ -74,4 +74,4 @@ def test_the_cache_ends_where_the_template_has_since_dropped_reasoning():
 
 def test_on_a_shared_server_planning_counts_for_less_but_a_summary_does_not():
     cost = CompactionCost(making_seconds=5.0)
-    assert (cost.shared_making(1.0, others=0), cost.shared_making(1.0, others=3)) == (5.0, 2.0)
+    assert [cost.shared(1.0, others).making_seconds for others in (0, 3)] == [5.0, 2.0]

@@ -1,10 +1,7 @@
 """A client's request for a summary of a history that has outgrown the window."""
 
-from dataclasses import replace
-
 import pytest
 
-from hstar.conversation.decide import Rules
 from tests.support.backend import refuses, scripted
 from tests.support.proxy import proxy
 from tests.support.retellings import ASK, RULE, entries, request
@@ -46,12 +43,8 @@ def test_an_agents_task_is_not_cut(tmp_path):
     assert forwarded(tmp_path, HUGE, tools=[TOOL]) == [HUGE]
 
 
-def test_it_can_be_turned_off(tmp_path, monkeypatch):
-    usual = Rules.of
-
-    def without(tuning):
-        rules = usual(tuning)
-        return replace(rules, limits=replace(rules.limits, shorten_retold=False))
-
-    monkeypatch.setattr(Rules, "of", without)
-    assert forwarded(tmp_path, HUGE) == [HUGE]
+@pytest.mark.parametrize(("skipped", "adapted"), [([], "retold_history"), (["retold_history"], None)])
+def test_it_is_named_and_can_be_turned_off(tmp_path, skipped, adapted):
+    with scripted() as server, proxy(server.url, tmp_path, window=WINDOW, adapt_except=skipped) as hstar:
+        assert hstar.chat(HUGE).headers.get("x-hstar-adapted") == adapted
+    assert (server.bodies[0]["messages"][-1]["content"] == HUGE) is (adapted is None)

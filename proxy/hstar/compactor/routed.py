@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from hstar.background.learner import Learner
-from hstar.compaction.limits import NO_LIMITS
+from hstar.compaction.limits import Limits
 from hstar.compactor.compactor import Compactor
 from hstar.compactor.summaries import Summariser
 from hstar.conversation.assess import Conditions
@@ -54,7 +54,9 @@ class Compactors:
         )
         plans = Plans(self.store, routed.workspace, route.info.model, tuning, routed.steering)
         summarise = partial(self.summariser.summarise, tuning, route, routed.dialect, request)
-        rules = replace(routed.rules, limits=NO_LIMITS) if routed.steering.stopped else routed.rules
+        rules = routed.rules
+        if routed.steering.stopped:
+            rules = replace(rules, limits=Limits(shorten_retold=rules.limits.shorten_retold))
         if Need.REASONING in route.needs:
             rules = replace(rules, limits=replace(rules.limits, keep_reasoning=True))
         return Compactor(routed.cell, conditions, rules, plans, summarise, routed.steering)

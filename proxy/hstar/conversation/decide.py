@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from statistics import median
 from typing import Literal
 
+from hstar.adaptations import Adaptation
 from hstar.compaction.instructions.pins import Pins
 from hstar.compaction.limits import Limits, over_limits
 from hstar.compaction.plan import Plan
@@ -56,7 +57,12 @@ class Rules:
             tuning.drop_blank_lines,
         )
         limits = Limits(
-            tuning.max_messages, tuning.exact_window, tuning.keep_last, tuning.reply_chars, tuning.shorten_old
+            tuning.max_messages,
+            tuning.exact_window,
+            tuning.keep_last,
+            tuning.reply_chars,
+            tuning.shorten_old,
+            shorten_retold=tuning.allows(Adaptation.RETOLD_HISTORY),
         )
         return cls(first_sight, limits, Pins(tuple(tuning.pin_tools), tuple(tuning.pin_patterns)))
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from hstar.adaptations import Adaptation
 from hstar.conversation.marks import REMINDER
 from hstar.conversation.prompt import Prompt
 from hstar.dialects.base import Dialect, Request
@@ -35,6 +36,8 @@ def forwarded(
     if prompt and prompt.plan and to.unbound_thinking:
         body = dialect.unbound(body)
     fitted = fit(dialect, body, to.lacking)
+    if prompt and prompt.plan and prompt.plan.shortens_retold:
+        fitted = replace(fitted, adaptations=(*fitted.adaptations, Adaptation.RETOLD_HISTORY))
     if prompt and to.cache_marker:
         return replace(fitted, body=dialect.with_cache_markers(fitted.body, to.cache_marker))
     return fitted
