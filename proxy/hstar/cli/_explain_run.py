@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import click
 
 from hstar.cli._profiles import opened_store
+from hstar.clients.registry import complaint, remedy
 from hstar.runs.ids import earliest_time
-from hstar.runs.own_compaction import complaint, remedy
 from hstar.runs.steering import Steering
 from hstar.settings import Settings
 from hstar.store.runs import read_steering

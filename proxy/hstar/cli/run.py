@@ -17,17 +17,11 @@ import click
 from click.core import ParameterSource
 
 from hstar.cli._options import ALL_SETTINGS, FewFirst, start_logging, with_settings
-from hstar.launch.clients import (
-    KEY_VARIABLE,
-    RECIPES,
-    USUAL_HEADS,
-    WIDEST_WINDOWS,
-    LaunchError,
-    Target,
-    is_too_wide,
-    set_up,
-)
+from hstar.clients.base import Client
+from hstar.clients.registry import BY_PROGRAM
+from hstar.clients.setup import KEY_VARIABLE, Launch, LaunchError
 from hstar.launch.process import run_in_front
+from hstar.launch.setup import LocalFiles, set_up
 from hstar.runs.crowding import crowding_of
 from hstar.settings import Model, Settings
 from hstar.settings.sources import flag_of
@@ -35,7 +29,7 @@ from hstar.store.base import StoreError
 from hstar.telemetry.display import printable
 
 if TYPE_CHECKING:
-    from hstar.launch.host import Hosting
+    from hstar.launch.host import Host
 
 LOG_NAME, LOG_BYTES = "run.log", 5_000_000
 CANNOT_RUN, NOT_FOUND = 126, 127
@@ -76,64 +70,62 @@ async def _run(settings: Settings, command: Sequence[str], flagged: Sequence[str
     for_hstar = [flag_of(name) for name in flagged if name not in _ABOUT_THE_CLIENT]
     may_join = "port" in flagged or not for_hstar
     program = Path(command[0]).name
-    async with hosting(settings, os.environ.get(KEY_VARIABLE), may_join) as place:
-        host = place.host
+    client = BY_PROGRAM.get(program)
+    async with hosting(settings, os.environ.get(KEY_VARIABLE), may_join) as host:
         models = await host.models(settings.default_model)
-        model = settings.model_for(models[0]) if models and program in RECIPES else ""
-        target = Target(host.url, host.key, models, await host.window(model) if model else None)
-        if place.joined or not is_too_wide(program, target.window):
-            chosen = f", with the model {target.model}" if model else ""
-            _say(f"{'joined' if place.joined else 'started'}{chosen}. Watch it at {host.url}/hstar/")
-            if place.joined and for_hstar:
+        model = settings.model_for(models[0]) if models and client else ""
+        window = await host.window(model) if model else None
+        if host.joined or not (client and client.may_compact_in(window)):
+            chosen = f", with the model {models[0]}" if model else ""
+            _say(f"{'joined' if host.joined else 'started'}{chosen}. Watch it at {host.url}/hstar/")
+            if host.joined and for_hstar:
                 _say(f"it keeps its own settings, so these have no effect: {', '.join(for_hstar)}")
-            await _warn_of_window(program, target.window)
-            began, status = time.time(), await _run_client(command, target)
-            await _sum_up(place, began)
+            if client:
+                await _warn_of_window(program, client, window)
+            began = time.time()
+            with TemporaryDirectory(prefix="hstar-") as folder:
+                files = LocalFiles(Path(folder))
+                launch = Launch(host.url, host.key, models, window, os.environ, command[1:], files)
+                status = await _run_program(command[0], client, launch)
+            await _sum_up(host, began)
             return status
     # Only an hstar that is running can tell the window, and only a new one can narrow it.
-    return await _run(_narrowed(settings, model, WIDEST_WINDOWS[program]), command, flagged)
+    return await _run(_narrowed(settings, model, client.widest_window), command, flagged)
 
 
-def _narrowed(settings: Settings, model: str, window: int) -> Settings:
+def _narrowed(settings: Settings, model: str, window: int | None) -> Settings:
     narrow = settings.models.get(model, Model()).model_copy(update={"window": window})
     return settings.model_copy(update={"models": settings.models | {model: narrow}})
 
 
-async def _warn_of_window(program: str, window: int | None) -> None:
-    if crowding := crowding_of(USUAL_HEADS.get(program), window):
+async def _warn_of_window(program: str, client: Client, window: int | None) -> None:
+    if crowding := crowding_of(client.usual_head, window):
         _say(f"the window is too small for {program}. {crowding}")
-    elif is_too_wide(program, window):
+    elif client.may_compact_in(window):
         _say(
             f"{program} may compact by itself in a window of {window:,}. "
-            f"To stop that, give `hstar serve` --window {WIDEST_WINDOWS[program]}."
+            f"To stop that, give `hstar serve` --window {client.widest_window}."
         )
     else:
         return
     await asyncio.sleep(READING_SECONDS if sys.stderr.isatty() else 0)
 
 
-async def _sum_up(place: "Hosting", began: float) -> None:
+async def _sum_up(host: "Host", began: float) -> None:
     summary = None
     with suppress(LaunchError):  # the key may have been withdrawn since
-        summary = (await place.host.get(f"/hstar/summary?since={began}")).get("summary")
-    scope = "in this workspace meanwhile, " if place.joined else ""
-    _say(f"{scope}{summary}" if summary else f"{place.host.url} no longer answers.")
+        summary = (await host.get(f"/hstar/summary?since={began}")).get("summary")
+    scope = "in this workspace meanwhile, " if host.joined else ""
+    _say(f"{scope}{summary}" if summary else f"{host.url} no longer answers.")
 
 
-async def _run_client(command: Sequence[str], target: Target) -> int:
-    program, *arguments = command
-    with TemporaryDirectory(prefix="hstar-") as folder:
-
-        def write(name: str, text: str) -> str:
-            (path := Path(folder, name)).write_text(text)
-            return str(path)
-
-        setup = set_up(program, target, os.environ, write, arguments)
-        try:
-            return await run_in_front([program, *setup.flags, *arguments], {**os.environ, **setup.variables})
-        except OSError as error:
-            _say(f"{program}: {error.strerror}")
-            return CANNOT_RUN
+async def _run_program(program: str, client: Client | None, launch: Launch) -> int:
+    ours = set_up(client, launch)
+    try:
+        return await run_in_front([program, *ours.flags, *launch.arguments], {**os.environ, **ours.variables})
+    except OSError as error:
+        _say(f"{program}: {error.strerror}")
+        return CANNOT_RUN
 
 
 def _log_to_file(settings: Settings) -> None:

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from hstar.clients.registry import complaint, remedy
 from hstar.dialects.base import Usage
 from hstar.learning.evidence import Evidence
 from hstar.learning.obstacles import Obstacle, main_obstacle
 from hstar.runs.crowding import crowding_of
-from hstar.runs.own_compaction import complaint, remedy
 from hstar.store.rows import LedgerRow
 from hstar.telemetry.account import latest_heads
 from hstar.telemetry.display import moment

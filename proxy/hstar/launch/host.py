@@ -3,14 +3,13 @@
 import errno
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass
 from urllib.parse import urlencode
 
 import httpx
 
+from hstar.clients.setup import KEY_VARIABLE, NO_KEY, LaunchError
 from hstar.dialects.shapes import dig, objects
 from hstar.jsonio import Json
-from hstar.launch.clients import KEY_VARIABLE, NO_KEY, LaunchError
 from hstar.settings import Settings
 from hstar.web.server import running
 
@@ -21,8 +20,10 @@ _ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 class Host:
     """An hstar, as its HTTP routes show it. The user's key is sent only once it has been asked for."""
 
-    def __init__(self, http: httpx.AsyncClient, url: str, users_key: str | None) -> None:
-        self.url, self.key = url, NO_KEY
+    def __init__(
+        self, http: httpx.AsyncClient, url: str, users_key: str | None, joined: bool = False
+    ) -> None:
+        self.url, self.key, self.joined = url, NO_KEY, joined
         self._http, self._users_key = http, users_key
 
     async def get(self, route: str) -> Json:
@@ -46,19 +47,13 @@ class Host:
         return dig(await self.get(f"/hstar/window?{urlencode({'model': model})}"), int, "window")
 
 
-@dataclass(frozen=True)
-class Hosting:
-    host: Host
-    joined: bool
-
-
 @asynccontextmanager
-async def hosting(settings: Settings, users_key: str | None, may_join: bool) -> AsyncIterator[Hosting]:
+async def hosting(settings: Settings, users_key: str | None, may_join: bool) -> AsyncIterator[Host]:
     """An hstar that another `hstar run` started is not joined, since it ends when that client does."""
     async with httpx.AsyncClient(timeout=PATIENCE_SECONDS, trust_env=False) as http, AsyncExitStack() as own:
-        there = Host(http, _url(settings.host, settings.port), users_key)
-        if may_join and settings.port and await _serves_for_good(http, there.url):
-            yield Hosting(there, joined=True)
+        url = _url(settings.host, settings.port)
+        if may_join and settings.port and await _serves_for_good(http, url):
+            yield Host(http, url, users_key, joined=True)
             return
         try:
             url = await own.enter_async_context(running(settings, temporary=True))
@@ -70,7 +65,7 @@ async def hosting(settings: Settings, users_key: str | None, may_join: bool) -> 
             url = await own.enter_async_context(
                 running(settings.model_copy(update={"port": 0}), temporary=True)
             )
-        yield Hosting(Host(http, _url(settings.host, httpx.URL(url).port or settings.port), users_key), False)
+        yield Host(http, _url(settings.host, httpx.URL(url).port or settings.port), users_key)
 
 
 async def _serves_for_good(http: httpx.AsyncClient, url: str) -> bool:

@@ -7,6 +7,7 @@ from time import monotonic, time
 from cachetools import LRUCache, cached
 
 from hstar.adaptations import Adaptation
+from hstar.clients.registry import complaint, remedy
 from hstar.dialects.base import Dialect, Usage
 from hstar.errors import RequestError
 from hstar.pipeline.learn import Balance
@@ -15,7 +16,6 @@ from hstar.pipeline.turn import Attempt, Caller, History, Rewrite, Turn
 from hstar.policy.budget import Budget
 from hstar.runs.contents import stayed_and_went
 from hstar.runs.crowding import Crowding, crowding_of
-from hstar.runs.own_compaction import complaint, remedy
 from hstar.store.ledger import Ledger
 from hstar.store.rows import LedgerRow
 from hstar.store.runs import MAX_RUNS, Runs

@@ -1,14 +1,17 @@
 """Finding the conversations in files and folders, whatever wrote them."""
 
+import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+from hstar.clients import opencode
+from hstar.clients.registry import LOGGING
 from hstar.dialects.shapes import BadShape, objects
-from hstar.recordings import opencode
-from hstar.recordings.clients import CLIENTS
 from hstar.recordings.recording import Recording
 from hstar.recordings.records import RecordingError, Records, read_records
 from hstar.recordings.requests import is_request, read_request
@@ -49,9 +52,9 @@ class Loader:
         """Raises RecordingError."""
         records, broken = read_records(name, data)
         values = objects(_entries(records))
-        if client := next((client for client in CLIENTS if any(map(client.wrote, values))), None):
+        if client := next((client for client in LOGGING if any(map(client.wrote, values))), None):
             gathered, unread = client.read(values)
-            recordings, broken = [gathered.as_recording(name)], broken + unread
+            recordings, broken = [Recording.of(name, gathered)], broken + unread
         else:
             recordings = _longest(self._readable(self._requests(name, records)))
         self.broken_lines += broken
@@ -68,15 +71,21 @@ class Loader:
                     yield recording
             self.other_files += not found
 
-    def _file(self, path: Path) -> Iterator[Recording]:
+    def _file(self, path: Path) -> Iterable[Recording]:
         data = _read(path)
-        if data != _SQLITE:
-            yield from self.parse(str(path), data)
-            return
-        for name, gathered, broken in opencode.read_database(path):
-            self.broken_lines += broken
-            if gathered.items:
-                yield gathered.as_recording(f"{path}, {name}")
+        return self._database(path) if data == _SQLITE else self.parse(str(path), data)
+
+    def _database(self, path: Path) -> Iterator[Recording]:
+        """opencode's. Nothing is written to it."""
+        try:
+            with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
+                for name, rows in groupby(database.execute(opencode.PARTS_QUERY), itemgetter(0)):
+                    gathered, broken = opencode.read_rows(rows)
+                    self.broken_lines += broken
+                    if gathered.items:
+                        yield Recording.of(f"{path}, {name}", gathered)
+        except sqlite3.Error as error:
+            raise RecordingError(f"{path}: not a readable database of opencode's: {error}") from None
 
     def _requests(self, name: str, records: Records) -> list[tuple[str, Any]]:
         """Each request or list of messages in the file, with its place."""
@@ -129,7 +138,7 @@ def _is_message(record: Any) -> bool:
 
 def _request(place: str, record: Any) -> Recording:
     if opencode.is_export(record):
-        return opencode.read_export(record).as_recording(place)
+        return Recording.of(place, opencode.read_export(record))
     if not is_request(record):
         raise RecordingError(f"{place}: {_EXPECTED}")
     try:

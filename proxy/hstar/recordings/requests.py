@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from hstar.clients.transcript import Gathered, text_of
 from hstar.dialects.base import Dialect
 from hstar.dialects.chat.family import ROLES
 from hstar.dialects.registry import CHAT, MESSAGES, OLLAMA, RESPONSES
 from hstar.dialects.shapes import BadShape, dig, objects
 from hstar.jsonio import Json
 from hstar.messages.items import Item
-from hstar.recordings.gathered import Gathered, text_of
 from hstar.recordings.recording import Recording
 
 _ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "thinking")
@@ -35,7 +35,7 @@ def read_request(name: str, record: Any) -> Recording:
     if dialect is CHAT:
         return Recording(name, request.messages, body.get("tools") or None)
     tools = [dig(tool, dict, "function") or tool for tool in objects(body, "tools")]
-    return Gathered(items, text_of(body.get("system") or body.get("instructions")), tools).as_recording(name)
+    return Recording.of(name, Gathered(items, text_of(body.get("system") or body.get("instructions")), tools))
 
 
 def _key_for(messages: list[Any]) -> str:

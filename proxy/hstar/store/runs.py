@@ -14,9 +14,9 @@ from time import monotonic, time
 
 from cachetools import LRUCache
 
+from hstar.clients.registry import client_named, summarised_by
 from hstar.messages.items import Item
 from hstar.runs.ids import new_run_id
-from hstar.runs.own_compaction import client_named, summarised_by
 from hstar.runs.steering import UNSTEERED, Steering, dump_steering, load_steering
 from hstar.runs.trail import Trail, marks_of, trail_of
 from hstar.store.async_store import AsyncStore

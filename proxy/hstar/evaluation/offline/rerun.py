@@ -8,6 +8,7 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
+from hstar.clients.transcript import Gathered, call_of
 from hstar.dialects.chat.family import read_message
 from hstar.evaluation.offline.arms import Arm
 from hstar.evaluation.offline.meter import Meter, Reader
@@ -16,7 +17,6 @@ from hstar.jsonio import Json
 from hstar.learning.curves import Speeds
 from hstar.messages.items import Item, Role
 from hstar.messages.speakers import Speaker, is_output, utterances
-from hstar.recordings.gathered import Gathered, call_of
 from hstar.recordings.recording import Recording, turn_starts
 
 REREADS_PER_TURN = 3
@@ -123,4 +123,4 @@ class _History:
         call = next(calls, None) if item.role is Role.TOOL else None
         call = call or call_of(f"again{len(self._items)}", "read", {"path": f"notes/{index}"})
         step = [Item(Role.ASSISTANT, calls=(call,)), Item(Role.TOOL, written_in(item), answers=call.id)]
-        return Gathered(step).as_recording("").messages
+        return Recording.of("", Gathered(step)).messages

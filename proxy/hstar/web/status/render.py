@@ -10,7 +10,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from hstar.runs import own_compaction
+from hstar.clients import registry as own_compaction
 from hstar.telemetry import account, display
 from hstar.web.status import charts
 

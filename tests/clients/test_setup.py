@@ -6,36 +6,41 @@ from dataclasses import replace
 
 import pytest
 
-from hstar.launch.clients import RECIPES, LaunchError, Target, set_up
+from hstar.clients.registry import BY_PROGRAM, remedy
+from hstar.clients.setup import NO_KEY, Launch, LaunchError
+from hstar.launch.setup import LocalFiles, set_up
 
 MODEL = 'org/café "7b":q4'
-TARGET = Target("http://127.0.0.1:9", "the-key", [MODEL])
+TARGET = Launch("http://127.0.0.1:9", "the-key", [MODEL], None, {}, (), None)
+BARE = replace(TARGET, key=NO_KEY, models=())
 
 
 def given(program, environ=None, target=TARGET, arguments=()):
     """The set-up, and the text of its files."""
     files = {}
 
-    def write(name, text):
-        files[name] = text
-        return name
+    class Unwritten(LocalFiles):
+        def write(self, name, text):
+            files[name] = text
+            return name
 
-    return set_up(program, target, environ or {}, write, arguments), files
+    launch = replace(target, environ=environ or {}, arguments=arguments, files=Unwritten(None))
+    return set_up(BY_PROGRAM.get(program), launch), files
 
 
-@pytest.mark.parametrize("program", RECIPES)
+@pytest.mark.parametrize("program", BY_PROGRAM)
 def test_a_known_client_gets_the_model_and_no_key_on_its_command_line(program, tmp_path):
     environ = {"OPENAI_API_KEY": "for-openai", "QWEN_CODE_SYSTEM_SETTINGS_PATH": str(tmp_path / "absent")}
-    setup, files = given(f"/opt/bin/{program}", environ)
+    setup, files = given(program, environ)
     assert "org/caf" in str((setup, files))
     assert setup.variables["OPENAI_API_KEY"] == "the-key"
     assert "the-key" not in str(setup.flags)
     with pytest.raises(LaunchError, match="--default-model"):
-        given(program, environ, Target(TARGET.url))
+        given(program, environ, BARE)
 
 
 def test_any_other_command_gets_the_addresses_and_keeps_its_own_key():
-    setup, files = given("python", {"OPENAI_API_KEY": "mine", "NO_PROXY": "lan"}, Target(TARGET.url))
+    setup, files = given("python", {"OPENAI_API_KEY": "mine", "NO_PROXY": "lan"}, BARE)
     assert setup.variables["OPENAI_BASE_URL"] == f"{TARGET.url}/v1"
     assert setup.variables["ANTHROPIC_BASE_URL"] == TARGET.url
     assert setup.variables["OPENAI_API_KEY"] == "mine"
@@ -53,6 +58,10 @@ def test_codexs_flags_are_toml():
     assert config["model"] == MODEL
     assert config["model_providers"][config["model_provider"]]["base_url"] == TARGET.v1
     assert config["model_auto_compact_token_limit_scope"] == "body_after_prefix"
+
+
+def test_codexs_remedy_names_the_window_in_which_hstar_compacts_first():
+    assert "window at or under 250,000" in remedy("Codex")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,51 @@
+"""Codex."""
+
+import json
+
+from hstar.clients.base import LoggingClient, OwnCompaction
+from hstar.clients.setup import HUGE_WINDOW, KEY_VARIABLE, Launch, Overrides
+from hstar.clients.transcript import Gathered
+from hstar.dialects.registry import RESPONSES
+from hstar.dialects.shapes import dig
+from hstar.jsonio import Json
+
+
+class Codex(LoggingClient):
+    name = "Codex"
+    programs = ("codex",)
+    usual_head = 10_000
+    widest_window = 250_000
+    own_compaction = OwnCompaction(
+        "codex",
+        "Another language model started to solve this problem and produced a summary",
+        "raise model_context_window and model_auto_compact_token_limit in config.toml. "
+        f"Keep hstar's window at or under {widest_window:,}, since Codex compacts at about 258,000 tokens "
+        "whatever it is told",
+    )
+
+    def set_up(self, launch: Launch) -> Overrides:
+        options = {
+            "model": launch.model,
+            "model_provider": "hstar",
+            "model_providers.hstar.name": "hstar",
+            "model_providers.hstar.base_url": launch.v1,
+            "model_providers.hstar.wire_api": "responses",
+            "model_providers.hstar.env_key": KEY_VARIABLE,
+            "model_context_window": HUGE_WINDOW,
+            "model_auto_compact_token_limit": HUGE_WINDOW,
+            # Otherwise that limit is cut to 90% of the window, which for an unknown model is cut to 272,000.
+            "model_auto_compact_token_limit_scope": "body_after_prefix",
+            "web_search": "disabled",  # a tool that only OpenAI's servers have
+        }
+        return Overrides(
+            [f"--config={name}={json.dumps(value, ensure_ascii=False)}" for name, value in options.items()]
+        )
+
+    def wrote(self, record: Json) -> bool:
+        return record.get("type") in ("session_meta", "response_item") and "payload" in record
+
+    def add(self, record: Json, to: Gathered) -> None:
+        if record.get("type") == "response_item":
+            to.items += RESPONSES.items_of(record.get("payload"), "payload")
+        elif record.get("type") == "session_meta":
+            to.system = dig(record, str, "payload", "base_instructions", "text") or ""
