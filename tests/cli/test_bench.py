@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from hstar.evaluation.client import RequestFailed
-from hstar.evaluation.sweep.trial import Harness
+from hstar.evaluation.sweep.harness import Harness
 from hstar.learning.evidence import load_evidence
 from hstar.settings import Settings
 from hstar.simulator.backend import Machine

@@ -1,14 +1,15 @@
 """`hstar explain ID`: what a run's page tells, without the text."""
 
 from collections.abc import Iterator
+from contextlib import closing
 
 import click
 
-from hstar.cli._profiles import opened_store
 from hstar.clients.registry import complaint, remedy
 from hstar.runs.ids import earliest_time
 from hstar.runs.steering import Steering
 from hstar.settings import Settings
+from hstar.store.factory import open_store
 from hstar.store.runs import read_steering
 from hstar.telemetry.account import Account, self_compacting, wishes
 from hstar.telemetry.display import count, moment, plural, printable
@@ -20,7 +21,7 @@ def explain_run(settings: Settings, run: str) -> bool:
     """False if that is not the form of a run's id."""
     if (since := earliest_time(run)) is None:
         return False
-    with opened_store(settings) as store:
+    with closing(open_store(settings)) as store:
         if not (rows := store.latest_rows(MOST_ROWS, since, run=run)):
             raise click.ClickException(
                 f"No file or run is named {run}. Give --state-dir as `hstar serve` has it."

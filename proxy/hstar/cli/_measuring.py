@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import TYPE_CHECKING
 
 import click
 import orjson
@@ -15,7 +16,11 @@ from hstar.settings import Settings
 from hstar.telemetry.display import printable
 from hstar.upstream.probe import Unreachable
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 POSITIVE = click.IntRange(min=1)
+FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
 def _json_object(text: str) -> Json:
@@ -48,13 +53,19 @@ def check_folder(out: Path) -> None:
         click.echo("There will be no plot: that needs hstar's [plot] extra, which adds matplotlib.", err=True)
 
 
-def publish(text: Iterable[RenderableType], figures: Json, plot: Callable[[Path], None], stem: Path) -> None:
+def publish(
+    text: Iterable[RenderableType], numbers: Json, draw: Callable[["Figure"], None], stem: Path
+) -> None:
     console = Console()
     for part in text:
         console.print(part)
-    numbers, picture = stem.with_suffix(".json"), stem.with_suffix(".png")
-    numbers.write_bytes(orjson.dumps(figures, option=orjson.OPT_INDENT_2) + b"\n")
-    click.echo(f"Wrote {numbers}")
+    (path := stem.with_suffix(".json")).write_bytes(orjson.dumps(numbers, option=orjson.OPT_INDENT_2) + b"\n")
+    click.echo(f"Wrote {path}")
     if find_spec("matplotlib"):
-        plot(picture)
-        click.echo(f"Wrote {picture}")
+        from matplotlib.figure import Figure
+
+        draw(figure := Figure(layout="constrained"))
+        for axes in figure.axes:
+            axes.spines[["top", "right"]].set_visible(False)
+        figure.savefig(path := stem.with_suffix(".png"), dpi=130)
+        click.echo(f"Wrote {path}")

@@ -1,8 +1,9 @@
-"""Flags made from the settings, so that each setting is defined once."""
+"""What commands share: flags made from the settings, so that each is defined once, and a way to fail."""
 
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial, wraps
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -19,6 +20,7 @@ from hstar.settings.sources import (
     load_settings,
     unknown_variables,
 )
+from hstar.store.base import StoreError
 from hstar.telemetry.display import printable
 
 Command = Callable[..., Any]
@@ -53,8 +55,20 @@ class FewFirst(click.Command):
             formatter.write_dl(list(rows.values()))
 
 
+@contextmanager
+def reporting(*errors: type[Exception]) -> Iterator[None]:
+    """End the command with the message of one of these, and no traceback. Also a decorator."""
+    try:
+        yield
+    except errors as error:
+        raise click.ClickException(printable(str(error))) from None
+
+
 def with_settings(*names: str) -> Callable[[Command], Command]:
-    """Give a command --config and a flag for each named setting, and pass it `settings`."""
+    """Give a command --config and a flag for each named setting, and pass it `settings`.
+
+    If the store that they name fails, that is reported.
+    """
 
     def decorate(command: Command) -> Command:
         @wraps(command)
@@ -71,7 +85,8 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
                 settings = read()
             except SettingsError as error:
                 raise click.UsageError("\n".join(map(printable, str(error).split("\n")))) from None
-            return command(*args, settings=settings, **options)
+            with reporting(StoreError):
+                return command(*args, settings=settings, **options)
 
         decorated: Command = run
         for name in reversed(names):

@@ -4,23 +4,23 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 from rich.console import Console
 
-from hstar.cli._measuring import POSITIVE, check_folder, extra_body_option, publish, served_model
-from hstar.cli._options import POLICY_SETTINGS, with_settings
+from hstar.cli._measuring import FOLDER, POSITIVE, check_folder, extra_body_option, publish, served_model
+from hstar.cli._options import POLICY_SETTINGS, reporting, with_settings
 from hstar.conversation.assess import Conditions
-from hstar.evaluation.client import RequestFailed, new_http_client
+from hstar.evaluation.client import RequestFailed
 from hstar.evaluation.offline.savings import Savings
-from hstar.evaluation.progress import Bar, progress_bar
-from hstar.evaluation.sweep import report
+from hstar.evaluation.showing import Bar
+from hstar.evaluation.sweep import plot, report
+from hstar.evaluation.sweep.harness import Harness
 from hstar.evaluation.sweep.playback import Asking
 from hstar.evaluation.sweep.results import Sweep, pooled
-from hstar.evaluation.sweep.runner import measure, prepare
-from hstar.evaluation.sweep.trial import Harness
 from hstar.evaluation.target import Target, find_target
 from hstar.jsonio import Json
 from hstar.learning.evidence import Evidence, dump_evidence, load_evidence
@@ -31,7 +31,6 @@ from hstar.recordings.records import RecordingError
 from hstar.settings import Settings
 from hstar.simulator.backend import Machine, simulated
 from hstar.simulator.workload import TURN_TOKENS, synthetic
-from hstar.store.base import StoreError
 from hstar.store.factory import open_store
 from hstar.telemetry import display
 from hstar.upstream.kinds.base import ServerKind
@@ -43,19 +42,6 @@ TURNS_PER_WINDOW = 40
 """A small window gets turns small enough for this many to fit."""
 
 _SETTINGS = ("upstream", "upstream_api_key", "window", "state_dir", "store_url")
-
-
-@dataclass(frozen=True)
-class Options:
-    use_simulated: bool
-    model: str | None
-    thresholds: Sequence[int]
-    repeats: int | None
-    tokens: int | None
-    turn_tokens: int | None
-    reply_tokens: int | None
-    seed: int
-    extra_body: Json | None
 
 
 def _thresholds(text: str) -> list[int]:
@@ -91,65 +77,71 @@ def _thresholds(text: str) -> list[int]:
 @extra_body_option
 @click.option(
     "--out",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=FOLDER,
     default="hstar-bench",
     show_default=True,
     help="Folder for sweep.json and sweep.png.",
 )
 @click.option("--save", is_flag=True, help="Add what was learned to this model's profile.")
 @with_settings(*_SETTINGS, *(name for name in POLICY_SETTINGS if name != "threshold"))
+@reporting(RecordingError, RequestFailed, OSError)
 def command(settings: Settings, recordings: Sequence[Path], out: Path, save: bool, **options: Any) -> None:
     """Time a workload at many thresholds, to check H* on this machine.
 
     The workload is your RECORDINGS (files or folders, as for `hstar explain`), or else a synthetic
     coding session. Task success is not measured: `hstar eval` does that.
     """
-    bench, loader = Bench(settings, Options(**options)), Loader()
+    bench, loader = Bench(settings, **options), Loader()
+    recorded = [conversation for path in recordings for conversation in loader.load(path)]
+    if loader.skipped:
+        click.echo(loader.skipped, err=True)
+    if recorded and not any(each.turns for each in recorded):
+        raise click.ClickException("The recordings have no assistant turn to replay.")
+    check_folder(out)
+    if save:
+        with closing(open_store(settings)) as store:
+            store.profiles()  # to fail now rather than after the sweep
+    if recorded and bench.use_simulated:
+        asyncio.run(_show_savings(recorded, settings))
     try:
-        recorded = [conversation for path in recordings for conversation in loader.load(path)]
-        if loader.skipped:
-            click.echo(loader.skipped, err=True)
-        if recorded and not any(each.turns for each in recorded):
-            raise click.ClickException("The recordings have no assistant turn to replay.")
-        check_folder(out)
-        if save:
-            with closing(open_store(settings)) as store:
-                store.profiles()  # to fail now rather than after the sweep
-        if recorded and bench.options.use_simulated:
-            asyncio.run(_show_savings(recorded, settings))
-        try:
-            with progress_bar() as bar:
-                asyncio.run(bench.run(recorded, bar))
-        finally:
-            # A sweep can take hours, so one that is stopped or fails still gives what it measured.
-            if bench.sweep and bench.sweep.measured:
-                _publish(bench.sweep, out)
-                if save:
-                    _save(bench.sweep, settings)
-    except (RecordingError, RequestFailed, StoreError, OSError) as error:
-        raise click.ClickException(display.printable(str(error))) from None
+        with Bar() as bar:
+            asyncio.run(bench.run(recorded, bar))
+    finally:
+        # A sweep can take hours, so one that is stopped or fails still gives what it measured.
+        if (sweep := bench.sweep) and sweep.measured:
+            publish(report.as_text(sweep), report.as_json(sweep), partial(plot.draw, sweep), out / "sweep")
+            if save:
+                _save(sweep, settings)
 
 
 @dataclass
 class Bench:
+    """The command's flags, and what has been measured so far."""
+
     settings: Settings
-    options: Options
+    use_simulated: bool
+    model: str | None
+    thresholds: Sequence[int]
+    repeats: int | None
+    tokens: int | None
+    turn_tokens: int | None
+    reply_tokens: int | None
+    seed: int
+    extra_body: Json | None
     sweep: Sweep | None = None
 
     async def run(self, recorded: list[Recording], bar: Bar) -> None:
-        settings, options = self.settings, self.options
         async with AsyncExitStack() as stack:
-            http = await stack.enter_async_context(new_http_client())
             target = await self._target(stack)
             if not (window := target.window):
                 raise click.UsageError("The server does not tell its context window. Give --window.")
-            harness = Harness(http, target, self._asking(target), options.use_simulated, bar.advance)
+            harness = Harness(target, self._asking(target), self.use_simulated, bar.step)
 
-            traffic = recorded or [self._synthetic(window, options.seed + 1)]
-            bar.start(sum(each.turns for each in traffic))
+            traffic = recorded or [self._synthetic(window, self.seed + 1)]
+            bar.expect(sum(each.turns for each in traffic))
             bar.announce("Learning H* from ordinary traffic")
-            self.sweep = sweep = await prepare(harness, traffic, settings, window, options.thresholds or ())
-            for threshold in options.thresholds or ():
+            self.sweep = sweep = await harness.prepare(traffic, self.settings, window, self.thresholds or ())
+            for threshold in self.thresholds or ():
                 if not sweep.keep < threshold < window:
                     bar.say(
                         f"Leaving out {threshold:,}: it is not between {sweep.keep:,} (kept) and the window."
@@ -157,33 +149,31 @@ class Bench:
             if not sweep.arms:
                 raise click.ClickException("No threshold is above what a compaction keeps. Lower --keep.")
 
-            workload = recorded or [self._synthetic(window, options.seed)]
-            repeats = options.repeats or (1 if options.use_simulated else REPEATS)
+            workload = recorded or [self._synthetic(window, self.seed)]
+            repeats = self.repeats or (1 if self.use_simulated else REPEATS)
             runs = repeats * len(sweep.arms)
-            if not options.use_simulated:
+            if not self.use_simulated:
                 each = display.duration(sweep.learning.wall_seconds)
                 bar.say(f"That took {each}, and {runs} runs follow. Ctrl-C stops and reports what is done.")
-            bar.start(runs * sum(each.turns for each in workload))
-            await measure(harness, sweep, workload, settings, repeats, bar.announce)
+            bar.expect(runs * sum(each.turns for each in workload))
+            await harness.measure(sweep, workload, self.settings, repeats, bar.announce)
 
     async def _target(self, stack: AsyncExitStack) -> Target:
-        if self.options.use_simulated:
+        if self.use_simulated:
             machine = Machine(window=self.settings.window or SIMULATED_WINDOW)
             backend = await stack.enter_async_context(simulated(machine, remember=0))
             return await find_target(Settings(upstream=backend.url))
-        return await served_model(self.settings, self.options.model, "Give --upstream, or try --simulated.")
+        return await served_model(self.settings, self.model, "Give --upstream, or try --simulated.")
 
     def _asking(self, target: Target) -> Asking:
         exact_length = (
             {"ignore_eos": True} if target.info.kind in (ServerKind.LLAMACPP, ServerKind.VLLM) else {}
         )
-        return Asking(target.model, self.options.reply_tokens, exact_length | (self.options.extra_body or {}))
+        return Asking(target.model, self.reply_tokens, exact_length | (self.extra_body or {}))
 
     def _synthetic(self, window: int, seed: int) -> Recording:
-        tokens = self.options.tokens or min(2 * window, LONGEST_DEFAULT_WORKLOAD)
-        return synthetic(
-            tokens, seed, self.options.turn_tokens or min(TURN_TOKENS, window // TURNS_PER_WINDOW)
-        )
+        tokens = self.tokens or min(2 * window, LONGEST_DEFAULT_WORKLOAD)
+        return synthetic(tokens, seed, self.turn_tokens or min(TURN_TOKENS, window // TURNS_PER_WINDOW))
 
 
 async def _show_savings(recorded: list[Recording], settings: Settings) -> None:
@@ -194,15 +184,6 @@ async def _show_savings(recorded: list[Recording], settings: Settings) -> None:
     for recording in recorded:
         await savings.add(recording)
     Console().print(savings.table(), "")
-
-
-def _publish(sweep: Sweep, out: Path) -> None:
-    def plot(path: Path) -> None:
-        from hstar.evaluation.sweep.plot import write_plot
-
-        write_plot(sweep, path)
-
-    publish(report.as_text(sweep), report.as_json(sweep), plot, out / "sweep")
 
 
 def _save(sweep: Sweep, settings: Settings) -> None:

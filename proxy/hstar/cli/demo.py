@@ -11,11 +11,12 @@ import click
 from rich.console import Console
 from rich.table import Column, Table
 
-from hstar.evaluation.client import Client, RequestFailed, new_http_client
-from hstar.evaluation.progress import Bar, progress_bar
-from hstar.evaluation.sweep.playback import Asking, replay
+from hstar.cli._options import reporting
+from hstar.evaluation.client import ChatClient, RequestFailed
+from hstar.evaluation.showing import Bar
+from hstar.evaluation.sweep.harness import Harness
+from hstar.evaluation.sweep.playback import Asking, play
 from hstar.evaluation.sweep.results import Run
-from hstar.evaluation.sweep.trial import Harness
 from hstar.evaluation.target import find_target, listed_models
 from hstar.learning.report import report_on
 from hstar.settings import Settings, Tuning, Upstream
@@ -52,38 +53,36 @@ def _base_url(text: str) -> str:
 @click.option(
     "--drive", type=_base_url, metavar="URL", help="Only send traffic to this hstar, until stopped."
 )
+@reporting(RequestFailed, OSError)
 def command(tokens: int, backend_only: bool, host: str, port: int, drive: str | None) -> None:
     """Run a long agent session with and without hstar, on a simulated server."""
     if backend_only and drive:
         raise click.UsageError("Give --backend-only or --drive, not both.")
-    try:
-        if backend_only:
-            _until_stopped(_serve(host, port))
-        elif drive:
-            _until_stopped(_drive(drive, tokens))
-        else:
-            with progress_bar() as bar:
-                compared = asyncio.run(_compare(tokens, bar))
-            _show(*compared)
-    except (OSError, RequestFailed) as error:
-        raise click.ClickException(display.printable(str(error))) from None
+    if backend_only:
+        _until_stopped(_serve(host, port))
+    elif drive:
+        _until_stopped(_drive(drive, tokens))
+    else:
+        with Bar() as bar:
+            compared = asyncio.run(_compare(tokens, bar))
+        _show(*compared)
 
 
 async def _compare(tokens: int, bar: Bar) -> tuple[float, int, Run]:
     """The seconds and the longest prompt without hstar, and the run with it."""
     conversation, machine = synthetic(tokens), Machine()
-    async with simulated(machine, remember=0) as backend, new_http_client() as http:
+    async with simulated(machine, remember=0) as backend:
         target = await find_target(Settings(upstream=backend.url))
-        harness = Harness(http, target, Asking(machine.model), simulated=True, on_turn=bar.advance)
-        bar.start(2 * conversation.turns)
+        harness = Harness(target, Asking(machine.model), simulated=True, on_turn=bar.step)
+        bar.expect(2 * conversation.turns)
         bar.announce("With hstar")
         run = await harness.through_proxy([conversation], Tuning())
 
         bar.announce("Without hstar")
         seconds, longest = 0.0, 0
-        async for turn in replay(Client(http, backend.url), conversation, harness.asking):
+        async for turn in play(target.client(), conversation, harness.asking):
             seconds, longest = seconds + harness.seconds_of(turn), turn.usage.prompt_tokens or 0
-            bar.advance()
+            bar.step()
     return seconds, longest, run
 
 
@@ -134,17 +133,16 @@ async def _serve(host: str, port: int) -> None:
 
 async def _drive(url: str, tokens: int) -> None:
     seeds, last_trouble = count(), ""
-    async with new_http_client() as http:
-        while True:
-            try:
-                model = next(iter(await listed_models(url)), Machine().model)
-                conversation = synthetic(tokens, next(seeds))
-                async for _ in replay(Client(http, url), conversation, Asking(model)):
-                    last_trouble = ""
-                    await asyncio.sleep(PAUSE_SECONDS)
-                click.echo(f"Finished a conversation of {conversation.turns} turns.")
-            except (Unreachable, RequestFailed) as error:
-                if str(error) != last_trouble:
-                    click.echo(f"Waiting for {url}: {display.printable(str(error))}", err=True)
-                last_trouble = str(error)
-                await asyncio.sleep(RETRY_SECONDS)
+    while True:
+        try:
+            model = next(iter(await listed_models(url)), Machine().model)
+            conversation = synthetic(tokens, next(seeds))
+            async for _ in play(ChatClient(url), conversation, Asking(model)):
+                last_trouble = ""
+                await asyncio.sleep(PAUSE_SECONDS)
+            click.echo(f"Finished a conversation of {conversation.turns} turns.")
+        except (Unreachable, RequestFailed) as error:
+            if str(error) != last_trouble:
+                click.echo(f"Waiting for {url}: {display.printable(str(error))}", err=True)
+            last_trouble = str(error)
+            await asyncio.sleep(RETRY_SECONDS)

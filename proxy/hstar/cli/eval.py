@@ -1,7 +1,7 @@
 """`hstar eval`: does the model still do the job through hstar, and how much sooner?"""
 
 import asyncio
-from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -9,12 +9,12 @@ from typing import Any
 import click
 import httpx
 
-from hstar.cli._measuring import POSITIVE, check_folder, extra_body_option, publish, served_model
-from hstar.cli._options import POLICY_SETTINGS, with_settings
-from hstar.evaluation.client import Client, RequestFailed, new_http_client
-from hstar.evaluation.progress import Bar, progress_bar
+from hstar.cli._measuring import FOLDER, POSITIVE, check_folder, extra_body_option, publish, served_model
+from hstar.cli._options import POLICY_SETTINGS, reporting, with_settings
+from hstar.evaluation.client import RequestFailed
+from hstar.evaluation.showing import Bar
 from hstar.evaluation.success import report
-from hstar.evaluation.success.journal import Journal, JournalError, Setup, open_journal
+from hstar.evaluation.success.journal import JournalError, Setup, open_journal
 from hstar.evaluation.success.protocols import PROTOCOLS
 from hstar.evaluation.success.runner import Evaluation
 from hstar.evaluation.success.scores import scores_of
@@ -22,25 +22,12 @@ from hstar.evaluation.success.script import MOST_OF_A_KIND
 from hstar.evaluation.target import Target
 from hstar.jsonio import Json
 from hstar.settings import Settings, Tuning
-from hstar.telemetry.display import printable
 
 WINDOWS = range(4096, 131_072 + 1)
 TASK_WINDOWS = 1.25
 """A task's length. With a wordy tokenizer and a reply, it still fits a server with twice the window."""
 REPLY_SHARE = 1 / 16
 MOST_TOKENS = 1_000_000
-
-
-@dataclass(frozen=True)
-class Options:
-    model: str | None
-    tokens: int | None
-    checks: int
-    seed: int
-    protocol: str
-    questions: bool
-    reply_tokens: int | None
-    extra_body: Json | None
 
 
 @click.command("eval")
@@ -73,36 +60,43 @@ class Options:
 @extra_body_option
 @click.option(
     "--out",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=FOLDER,
     default="hstar-eval",
     show_default=True,
     help="Folder for eval.json, eval.png and the journal that a later run resumes.",
 )
 @with_settings("upstream", "upstream_api_key", "window", *POLICY_SETTINGS)
-def command(settings: Settings, tasks: int, out: Path, **options: Any) -> None:
+@reporting(JournalError, RequestFailed, OSError)
+def command(settings: Settings, model: str | None, tasks: int, out: Path, **options: Any) -> None:
     """Test whether your model still passes checks on a long task after hstar has compacted it.
 
     hstar is compared with no compaction, with dropping the oldest turns, and with a model's summary.
     All but the first must stay within --window, by default half of the server's. Nothing that the
     model writes is executed. Run the command again to resume.
     """
-    path = out / "journal.json"
+    # Here --window is what the compacting arms get, and says nothing about the server.
+    server = settings.model_copy(update={"window": None})
+    target = asyncio.run(served_model(server, model, "Give --upstream."))
+    path, setup = out / "journal.json", _setup(settings, target, **options)
+    journal = open_journal(path, setup)
+    check_folder(out)
     try:
-        # Here --window is what the compacting arms get, and says nothing about the server.
-        server = settings.model_copy(update={"window": None})
-        target = asyncio.run(served_model(server, options["model"], "Give --upstream."))
-        journal = open_journal(path, _setup(settings, Options(**options), target))
-        check_folder(out)
-        try:
-            with progress_bar() as bar:
-                asyncio.run(_evaluate(target, journal, path, settings, tasks, bar))
-        finally:
-            _publish(journal, out)
-    except (JournalError, RequestFailed, OSError) as error:
-        raise click.ClickException(printable(str(error))) from None
+        with Bar() as bar:
+            asyncio.run(Evaluation(target.client(), journal, path, settings, bar).run(tasks))
+    finally:
+        if scores := scores_of(journal):
+            draw = partial(report.draw, setup, scores)
+            publish(report.as_text(setup, scores), report.as_json(journal, scores), draw, out / "eval")
 
 
-def _setup(settings: Settings, options: Options, target: Target) -> Setup:
+def _setup(
+    settings: Settings,
+    target: Target,
+    tokens: int | None,
+    reply_tokens: int | None,
+    extra_body: Json | None,
+    **as_given: Any,
+) -> Setup:
     if not (settings.window or target.window):
         raise click.UsageError("The server does not tell its context window. Give half of it as --window.")
     window = settings.window or min((target.window or 0) // 2, WINDOWS[-1])
@@ -111,7 +105,7 @@ def _setup(settings: Settings, options: Options, target: Target) -> Setup:
             f"The window must be from {WINDOWS[0]:,} to {WINDOWS[-1]:,} tokens, and the server's twice that. "
             f"It is {window:,}."
         )
-    tokens, reply_tokens = options.tokens or round(window * TASK_WINDOWS), options.reply_tokens
+    tokens = tokens or round(window * TASK_WINDOWS)
     if target.window and tokens > target.window:
         raise click.UsageError(
             f"A task of {tokens:,} tokens does not fit the server's window of {target.window:,} "
@@ -125,30 +119,8 @@ def _setup(settings: Settings, options: Options, target: Target) -> Setup:
         model=target.model,
         window=window,
         tokens=tokens,
-        checks=options.checks,
-        seed=options.seed,
-        protocol=options.protocol,
-        questions=options.questions,
         reply_tokens=reply_tokens or round(window * REPLY_SHARE),
-        extra_body=options.extra_body or {},
+        extra_body=extra_body or {},
         tuning=settings.model_dump(mode="json", include=set(Tuning.model_fields), exclude_defaults=True),
+        **as_given,
     )
-
-
-async def _evaluate(
-    target: Target, journal: Journal, path: Path, tuning: Tuning, tasks: int, bar: Bar
-) -> None:
-    async with new_http_client() as http:
-        await Evaluation(Client(http, target.upstream.url, target.headers), journal, path, tuning, bar).run(
-            tasks
-        )
-
-
-def _publish(journal: Journal, out: Path) -> None:
-    def plot(path: Path) -> None:
-        from hstar.evaluation.success.plot import write_plot
-
-        write_plot(report.title_of(journal.setup), scores, path)
-
-    if scores := scores_of(journal):
-        publish(report.as_text(journal.setup, scores), report.as_json(journal, scores), plot, out / "eval")

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from itertools import groupby
 from pathlib import Path
 
@@ -10,8 +11,8 @@ import click
 from rich.console import Console
 
 from hstar.cli._explain_run import explain_run
-from hstar.cli._options import POLICY_SETTINGS, with_settings
-from hstar.cli._profiles import opened_store, read_profiles
+from hstar.cli._options import POLICY_SETTINGS, reporting, with_settings
+from hstar.cli.profiles import read_profiles
 from hstar.compaction.render import spell
 from hstar.compactor.compactor import Change
 from hstar.conversation.assess import Conditions
@@ -30,6 +31,7 @@ from hstar.recordings.recording import Recording
 from hstar.recordings.records import RecordingError
 from hstar.settings import Settings
 from hstar.simulator.machine import Machine
+from hstar.store.factory import open_store
 from hstar.telemetry.display import printable
 
 ASSUMED_WINDOW = 32_768
@@ -46,6 +48,7 @@ _WHY = {
 @click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option("--model", help="Use this model's profile. By default, the one with the most evidence.")
 @with_settings("state_dir", "store_url", "window", "preset", *POLICY_SETTINGS)
+@reporting(RecordingError)
 def command(settings: Settings, paths: Sequence[Path], model: str | None) -> None:
     """Show what hstar would have saved and lost on your past conversations.
 
@@ -60,16 +63,13 @@ def command(settings: Settings, paths: Sequence[Path], model: str | None) -> Non
     window = settings.window or (profile.window if profile else None) or ASSUMED_WINDOW
     speeds, typical = learned or Machine().speeds, profile.typical if profile else WorkloadStats()
     savings, loader = Savings(Conditions(settings, window, speeds), typical, speeds), Loader()
-    try:
-        for path in paths:
-            if path.is_dir():
-                _add_all(loader.load(path), savings)
-                continue
-            for conversation in loader.load(path):
-                _tell(conversation, savings, profile if learned else None)
-                asyncio.run(savings.add(conversation))
-    except RecordingError as error:
-        raise click.ClickException(printable(str(error))) from None
+    for path in paths:
+        if path.is_dir():
+            _add_all(loader.load(path), savings)
+            continue
+        for conversation in loader.load(path):
+            _tell(conversation, savings, profile if learned else None)
+            asyncio.run(savings.add(conversation))
     Console().print(savings.table())
     source = f"the profile of {printable(profile.identity.model)}" if profile and learned else _STAND_IN
     click.echo(f"\nTimes are estimates for a window of {window:,} tokens, from {source}.")
@@ -93,7 +93,7 @@ def _tell(conversation: Recording, savings: Savings, profile: ProfileReport | No
 
 
 def _evidence(settings: Settings, model: str | None) -> Evidence | None:
-    with opened_store(settings) as store:
+    with closing(open_store(settings)) as store:
         stored = [each for each in read_profiles(store).values() if each]
     matching = [each for each in stored if model in (None, each.identity.model)]
     if model and not matching:

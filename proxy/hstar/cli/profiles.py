@@ -1,5 +1,6 @@
 """`hstar profiles`"""
 
+from contextlib import closing
 from dataclasses import asdict
 from math import isinf
 
@@ -10,13 +11,13 @@ from rich.table import Table
 from rich.text import Text
 
 from hstar.cli._options import POLICY_SETTINGS, with_settings
-from hstar.cli._profiles import opened_store, read_profiles
 from hstar.jsonio import Json
 from hstar.learning.curves import Curve
-from hstar.learning.evidence import Evidence
+from hstar.learning.evidence import Evidence, load_evidence
 from hstar.learning.report import ProfileReport, by_bucket, report_on
 from hstar.settings import Settings
 from hstar.store.base import Store
+from hstar.store.factory import open_store
 from hstar.telemetry.display import printable
 
 
@@ -26,7 +27,7 @@ from hstar.telemetry.display import printable
 @with_settings("state_dir", "store_url", *POLICY_SETTINGS)
 def command(settings: Settings, as_json: bool, reset: str | None) -> None:
     """Show the learned speed curves, and H* for each one's typical conversation."""
-    with opened_store(settings) as store:
+    with closing(open_store(settings)) as store:
         profiles = read_profiles(store)
         if reset is not None:
             _reset(store, profiles, reset)
@@ -38,6 +39,20 @@ def command(settings: Settings, as_json: bool, reset: str | None) -> None:
         Console().print(_table(reports))
     else:
         click.echo("No profiles yet. Run `hstar serve` and send it some traffic.")
+
+
+def read_profiles(store: Store) -> dict[str, Evidence | None]:
+    """By key. One that cannot be read is None, and draws a warning."""
+    profiles: dict[str, Evidence | None] = {}
+    for key, data in store.profiles().items():
+        try:
+            profiles[key] = load_evidence(data)
+        except ValueError as error:
+            profiles[key] = None
+            click.echo(
+                f"Warning: {printable(f'{key}: {error}')}. `hstar profiles --reset all` removes it.", err=True
+            )
+    return profiles
 
 
 def _reset(store: Store, profiles: dict[str, Evidence | None], model: str) -> None:

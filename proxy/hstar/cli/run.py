@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 import click
 from click.core import ParameterSource
 
-from hstar.cli._options import ALL_SETTINGS, FewFirst, start_logging, with_settings
+from hstar.cli._options import ALL_SETTINGS, FewFirst, reporting, start_logging, with_settings
 from hstar.clients.base import Client
 from hstar.clients.registry import BY_PROGRAM
 from hstar.clients.setup import KEY_VARIABLE, Launch, LaunchError
@@ -25,7 +25,6 @@ from hstar.launch.setup import LocalFiles, set_up
 from hstar.runs.crowding import crowding_of
 from hstar.settings import Model, Settings
 from hstar.settings.sources import flag_of
-from hstar.store.base import StoreError
 from hstar.telemetry.display import printable
 
 if TYPE_CHECKING:
@@ -41,6 +40,7 @@ _ABOUT_THE_CLIENT = ("host", "port", "default_model")
 @click.command("run", cls=FewFirst, context_settings={"allow_interspersed_args": False})
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 @with_settings(*ALL_SETTINGS)
+@reporting(LaunchError)
 def command(settings: Settings, command: Sequence[str]) -> None:
     """Run an agent through hstar: `hstar run -- claude`.
 
@@ -57,10 +57,7 @@ def command(settings: Settings, command: Sequence[str]) -> None:
     source = click.get_current_context().get_parameter_source
     flagged = [name for name in ("config", *ALL_SETTINGS) if source(name) is ParameterSource.COMMANDLINE]
     _log_to_file(settings)
-    try:
-        sys.exit(run_tuned(_run(settings, command, flagged)))
-    except (LaunchError, StoreError) as error:
-        raise click.ClickException(str(error)) from None
+    sys.exit(run_tuned(_run(settings, command, flagged)))
 
 
 async def _run(settings: Settings, command: Sequence[str], flagged: Sequence[str]) -> int:

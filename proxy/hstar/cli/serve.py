@@ -6,7 +6,6 @@ import click
 
 from hstar.cli._options import ALL_SETTINGS, settings_reader, start_logging, with_settings
 from hstar.settings import Settings
-from hstar.store.base import StoreError
 
 
 @click.command("serve")
@@ -21,8 +20,6 @@ def command(settings: Settings) -> None:
     start_logging(settings, logging.StreamHandler())
     try:
         serve(settings, settings_reader())
-    except StoreError as error:
-        raise click.ClickException(str(error)) from None
     except OSError as error:
         raise click.ClickException(
             f"Cannot listen on {settings.host}:{settings.port}: {error.strerror}"

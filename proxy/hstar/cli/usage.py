@@ -16,10 +16,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from hstar.cli._options import with_settings
+from hstar.cli._options import reporting, with_settings
 from hstar.jsonio import Json
 from hstar.settings import Settings
-from hstar.store.base import StoreError
 from hstar.store.factory import DATABASE_NAME, open_store
 from hstar.store.rows import LedgerRow
 from hstar.telemetry import display
@@ -78,6 +77,7 @@ def _dimensions(text: str) -> tuple[str, ...]:
 @click.option("--json", "as_json", is_flag=True, help="Write JSON.")
 @click.option("--csv", "as_csv", is_flag=True, help="Write CSV that is safe to open in a spreadsheet.")
 @with_settings("state_dir", "store_url")
+@reporting(PermissionError)
 def command(
     settings: Settings,
     by: Sequence[tuple[str, ...]],
@@ -112,14 +112,11 @@ def command(
 
 
 def _ledger(settings: Settings, since: float, until: float | None) -> Iterable[LedgerRow]:
-    try:
-        if not settings.store_url and not (settings.state_dir / DATABASE_NAME).exists():
-            click.echo(f"There is no ledger in {settings.state_dir} yet.", err=True)
-            return
-        with closing(open_store(settings)) as store:
-            yield from store.rows(since, until)
-    except (StoreError, PermissionError) as error:
-        raise click.ClickException(display.printable(str(error))) from None
+    if not settings.store_url and not (settings.state_dir / DATABASE_NAME).exists():
+        click.echo(f"There is no ledger in {settings.state_dir} yet.", err=True)
+        return
+    with closing(open_store(settings)) as store:
+        yield from store.rows(since, until)
 
 
 def _names_of(kind: type[LedgerRow | Totals]) -> list[str]:

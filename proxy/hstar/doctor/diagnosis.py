@@ -1,18 +1,20 @@
 """What `hstar doctor` makes of a server, a test of its cache, and what hstar has recorded."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from hstar.adaptations import Adaptation
 from hstar.clients.registry import complaint, remedy
 from hstar.dialects.base import Usage
+from hstar.dialects.fit.forms import adaptations_for
 from hstar.learning.evidence import Evidence
 from hstar.learning.obstacles import Obstacle, main_obstacle
 from hstar.runs.crowding import crowding_of
 from hstar.store.rows import LedgerRow
-from hstar.telemetry.account import latest_heads
-from hstar.telemetry.display import moment
+from hstar.telemetry.account import Account, latest_heads
+from hstar.telemetry.display import moment, plural
 from hstar.upstream.kinds.base import ModelInfo, ServerKind
 
 TINY_WINDOW = 4096
@@ -199,6 +201,22 @@ def of_profile(evidence: Evidence | None) -> Finding:
         level = Level.NOTE if obstacle is Obstacle.SHALLOW else Level.PROBLEM
         return Finding(level, "profile", f"{found} {obstacle.cause}", obstacle.remedy)
     return Finding(Level.NOTE, "profile", found, "Use an agent through hstar, or run `hstar bench --save`.")
+
+
+def of_adaptations(rows: Sequence[LedgerRow], profiles: Sequence[Evidence]) -> Iterator[Finding]:
+    """What hstar changes in each model's requests, so that its server takes them.
+
+    A profile also knows of changes that no recent turn needed, and of counts, which are no turns.
+    """
+    made: dict[str, Counter[Adaptation]] = defaultdict(Counter)
+    for model in dict.fromkeys(row.model_used for row in rows if row.adaptations):
+        made[model] = Account([row for row in rows if row.model_used == model]).adaptations
+    for profile in profiles:
+        made[profile.identity.model].update(dict.fromkeys(adaptations_for(profile.support), 0))
+    for model, counts in made.items():
+        for adaptation, turns in sorted(counts.items()):
+            lately = f", on {plural(turns, 'recent request')}" if turns else ""
+            yield Finding(Level.OK, "adaptation", f"Model {model}: {adaptation}{lately}. {adaptation.told}")
 
 
 def of_traffic(rows: Sequence[LedgerRow], windows: dict[str, int]) -> list[Finding]:

@@ -3,8 +3,10 @@
 import ssl
 import time
 from dataclasses import dataclass, field
+from functools import cache
 
 import httpx
+import orjson
 
 from hstar.dialects.base import Reply
 from hstar.dialects.framing import Splitter
@@ -14,25 +16,33 @@ from hstar.jsonio import Json
 STREAMED: Json = {"stream": True, "stream_options": {"include_usage": True}}
 ERROR_CHARS = 300
 
+_system_certificates = cache(ssl.create_default_context)
+
 
 class RequestFailed(Exception):
     """The server could not be reached, refused a request or broke off its reply."""
 
 
 @dataclass(frozen=True)
-class Client:
-    http: httpx.AsyncClient
+class ChatClient:
     url: str
     headers: dict[str, str] = field(default_factory=dict)
+    silence_seconds: float | None = None
 
-    async def ask(self, body: bytes) -> tuple[Reply, float]:
-        """The reply to a request for a stream, and the seconds that it took."""
+    async def ask(self, body: Json) -> tuple[Reply, float]:
+        """The reply, which is streamed, and the seconds that it took."""
+        # A connection for each request: llama.cpp closes it after a stream, whatever its headers promise.
+        http = httpx.AsyncClient(
+            headers=self.headers | {"Content-Type": "application/json"},
+            timeout=self.silence_seconds,
+            verify=_system_certificates(),
+            trust_env=False,  # or HTTP_PROXY would apply to loopback too
+            follow_redirects=True,
+        )
+        content = orjson.dumps(STREAMED | body)
         assembler, splitter, started = CHAT.assembler(), Splitter(CHAT.framing), time.perf_counter()
-        headers = self.headers | {"Content-Type": "application/json"}
         try:
-            async with self.http.stream(
-                "POST", self.url + CHAT.route, content=body, headers=headers
-            ) as response:
+            async with http, http.stream("POST", self.url + CHAT.route, content=content) as response:
                 if not response.is_success:
                     reason = (await response.aread())[:ERROR_CHARS].decode(errors="replace")
                     raise RequestFailed(f"the server answered {response.status_code}: {reason}")
@@ -44,14 +54,3 @@ class Client:
         if assembler.error:
             raise RequestFailed(f"the server broke off its reply: {assembler.error}")
         return CHAT.reply_of(assembler.whole()), time.perf_counter() - started
-
-
-def new_http_client(silence_seconds: float | None = None) -> httpx.AsyncClient:
-    return httpx.AsyncClient(
-        timeout=silence_seconds,
-        # llama.cpp closes a connection after a stream, whatever its headers promise.
-        limits=httpx.Limits(max_keepalive_connections=0),
-        verify=ssl.create_default_context(),  # the system's certificates
-        trust_env=False,  # or HTTP_PROXY would apply to loopback too
-        follow_redirects=True,
-    )

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import httpx
 
+from hstar.evaluation.client import ChatClient
 from hstar.learning.evidence import Identity
 from hstar.settings import DEFAULT_UPSTREAM, Settings, Upstream
 from hstar.upstream import discovery
@@ -25,9 +26,8 @@ class Target:
     def window(self) -> int | None:
         return _least(self.set_window, self.info.window)
 
-    @property
-    def headers(self) -> dict[str, str]:
-        return _key_headers(self.upstream)
+    def client(self, silence_seconds: float | None = None) -> ChatClient:
+        return ChatClient(self.upstream.url, _key_headers(self.upstream), silence_seconds)
 
 
 def server_names(settings: Settings) -> list[str]:
@@ -40,11 +40,7 @@ def server_name_for(settings: Settings, model: str | None) -> str:
 
 
 async def find_target(
-    settings: Settings,
-    model: str | None = None,
-    *,
-    server: str | None = None,
-    load: bool = True,
+    settings: Settings, model: str | None = None, *, server: str | None = None, load: bool = True
 ) -> Target:
     """With no `model`, the first that the server lists. Raises Unreachable."""
     model = model and settings.model_for(model)

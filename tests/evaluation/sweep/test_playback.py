@@ -3,8 +3,8 @@ from itertools import pairwise
 
 import pytest
 
-from hstar.evaluation.client import Client, RequestFailed, new_http_client
-from hstar.evaluation.sweep.playback import Asking, replay
+from hstar.evaluation.client import ChatClient, RequestFailed
+from hstar.evaluation.sweep.playback import Asking, play
 from hstar.recordings.recording import Recording
 from hstar.simulator.backend import Machine, simulated
 from hstar.simulator.workload import synthetic
@@ -12,9 +12,9 @@ from hstar.simulator.workload import synthetic
 
 def served_by(machine, *conversations, reply_tokens=None):
     async def run():
-        async with simulated(machine) as backend, new_http_client() as http:
+        async with simulated(machine) as backend:
             for conversation in conversations:
-                async for _ in replay(Client(http, backend.url), conversation, Asking("m", reply_tokens)):
+                async for _ in play(ChatClient(backend.url), conversation, Asking("m", reply_tokens)):
                     pass
             return list(backend.served)
 

@@ -3,16 +3,15 @@ import asyncio
 import httpx
 import pytest
 
-from hstar.evaluation.client import new_http_client
-from hstar.evaluation.sweep.tap import tapped
+from hstar.evaluation.sweep.harness import Tap
 from tests.support.backend import chunk, scripted
 
 
 def through_tap(upstream, scenario):
     async def run():
-        async with new_http_client() as http, tapped(http, upstream.url) as tap:
+        async with httpx.AsyncClient(transport=Tap()) as http:
             return await scenario(
-                lambda: http.stream("POST", f"{tap.url}/v1/chat/completions", json={"n": 1})
+                lambda: http.stream("POST", f"{upstream.url}/v1/chat/completions", json={"n": 1})
             )
 
     return asyncio.run(run())

@@ -10,7 +10,7 @@ from hstar.dialects.registry import CHAT
 from hstar.evaluation.offline.arms import Hstar, Whole
 from hstar.evaluation.offline.following import Follower
 from hstar.evaluation.offline.rerun import Tally, rerun
-from hstar.evaluation.sweep.report import new_table
+from hstar.evaluation.showing import new_table
 from hstar.learning.curves import Speeds
 from hstar.learning.workload import WorkloadStats
 from hstar.recordings.recording import Recording

@@ -4,11 +4,9 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import orjson
-
 from hstar.dialects.base import Reply
 from hstar.dialects.chat.family import read_message
-from hstar.evaluation.client import STREAMED, Client, RequestFailed
+from hstar.evaluation.client import ChatClient, RequestFailed
 from hstar.evaluation.offline.meter import Meter, Work
 from hstar.evaluation.success.journal import Attempt, Journal
 from hstar.jsonio import Json
@@ -20,7 +18,7 @@ GUESS_DOUBT = 0.05
 
 @dataclass
 class Model:
-    client: Client
+    client: ChatClient
     fixed: Json
     """What every request carries."""
     journal: Journal
@@ -31,10 +29,10 @@ class Model:
 
     async def ask(self, messages: list[Json], most: int, *, may_act: bool = True) -> Reply:
         """Raises RequestFailed."""
-        body = self.fixed | STREAMED | {"messages": messages, "max_tokens": most}
+        body = self.fixed | {"messages": messages, "max_tokens": most}
         if "tools" in body and not may_act:
             body["tool_choice"] = "none"
-        reply, seconds = await self.client.ask(orjson.dumps(body))
+        reply, seconds = await self.client.ask(body)
         usage = reply.usage
         if not usage.prompt_tokens:
             raise RequestFailed("the server's reply held no token counts, so nothing can be measured")

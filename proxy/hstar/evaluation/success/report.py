@@ -1,31 +1,30 @@
-"""An evaluation as JSON, and as tables and sentences."""
+"""An evaluation as JSON, as tables and sentences, and as a picture."""
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 from rich.console import RenderableType
 from rich.text import Text
 
+from hstar.evaluation.offline.arms import HSTAR
+from hstar.evaluation.showing import BLUE, GREY, curves_as_json, new_table
 from hstar.evaluation.success.checks import KINDS
 from hstar.evaluation.success.journal import Journal, Setup
 from hstar.evaluation.success.scores import Cost, Score
-from hstar.evaluation.sweep.report import line_of, new_table
 from hstar.jsonio import Json
 from hstar.telemetry import display
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 
 def as_json(journal: Journal, scores: list[Score]) -> Json:
-    speeds = journal.speeds()
     return {
         "setup": journal.setup.model_dump(),
-        "prefill": line_of(speeds.prefill) if speeds else None,
-        "decode": line_of(speeds.decode) if speeds and speeds.decode else None,
+        **curves_as_json(journal.speeds()),
         "arms": [asdict(score) for score in scores],
     }
-
-
-def title_of(setup: Setup) -> str:
-    return f"{display.printable(setup.model)}, window {setup.window:,}"
 
 
 def as_text(setup: Setup, scores: list[Score]) -> Iterator[RenderableType]:
@@ -40,7 +39,7 @@ def as_text(setup: Setup, scores: list[Score]) -> Iterator[RenderableType]:
         time.add_row(
             score.arm, display.count(score.prompt_tokens), *_cells(score.whole_task), *_cells(score.measured)
         )
-    yield Text(title_of(setup) + "\n")
+    yield Text(_title(setup) + "\n")
     yield success
     yield Text()
     yield time
@@ -49,6 +48,27 @@ def as_text(setup: Setup, scores: list[Score]) -> Iterator[RenderableType]:
         "\nMeasured: the requests that it got, which leave out most scripted turns.\n"
     )
     yield Text("\n".join(_verdict(*scores)))
+
+
+def draw(setup: Setup, scores: list[Score], figure: "Figure") -> None:
+    """Each arm's success, and beside it the time of the whole task."""
+    figure.set_size_inches(8, 2.8)
+    figure.suptitle(_title(setup), parse_math=False)
+    success, time = figure.subplots(1, 2, sharey=True)
+    for score in reversed(scores):
+        colour = BLUE if score.arm == HSTAR else GREY
+        success.plot(score.interval, [score.arm] * 2, "|-", color=colour)
+        success.plot([score.success], [score.arm], "o", color=colour, clip_on=False)
+        time.barh([score.arm], [score.whole_task.seconds or 0], height=0.5, color=colour)
+    success.set(xlim=(0, 1), xlabel="Checks passed, with the 95% interval")
+    success.xaxis.set_major_formatter("{x:.0%}")
+    time.set_xlabel("Seconds for the whole task, estimated")
+    for axes in (success, time):
+        axes.grid(axis="x", alpha=0.25)
+
+
+def _title(setup: Setup) -> str:
+    return f"{display.printable(setup.model)}, window {setup.window:,}"
 
 
 def _cells(cost: Cost) -> list[str]:

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from hstar.conversation.assess import Conditions
 from hstar.dialects.registry import CHAT
-from hstar.evaluation.client import Client, RequestFailed
+from hstar.evaluation.client import ChatClient, RequestFailed
 from hstar.evaluation.offline import arms
 from hstar.evaluation.offline.following import Follower
 from hstar.evaluation.offline.meter import Meter
-from hstar.evaluation.progress import Bar
+from hstar.evaluation.showing import Bar
 from hstar.evaluation.success.checks import Demand
 from hstar.evaluation.success.journal import Journal, Outcome
 from hstar.evaluation.success.model import Model, item_of, items_of
@@ -34,7 +34,7 @@ LEAST_CREDIBLE_SCALE = 0.6
 
 @dataclass(frozen=True)
 class Evaluation:
-    client: Client
+    client: ChatClient
     journal: Journal
     path: Path
     tuning: Tuning
@@ -57,7 +57,7 @@ class Evaluation:
             )
             if number == 0:
                 done = sum(len(each.outcomes) for each in self.journal.attempts if each.task < tasks)
-                self.bar.start(tasks * len(arms.ARMS) * len(task.checks) - done)
+                self.bar.expect(tasks * len(arms.ARMS) * len(task.checks) - done)
             # The order turns, so that a machine that heats up or gets busy favours no arm.
             for name in (arms.ARMS * 2)[number % len(arms.ARMS) :][: len(arms.ARMS)]:
                 if len(self.journal.attempt(number, name).outcomes) < len(task.checks):
@@ -80,7 +80,7 @@ class Evaluation:
         for kind, demand in task.checks[len(attempt.outcomes) :]:
             attempt.outcomes.append(await self._check(task, kind, demand, model, arm.fork(), replace(meter)))
             self.journal.save(self.path)
-            self.bar.advance()
+            self.bar.step()
 
     async def _prefill(self, model: Model, messages: list[Json]) -> None:
         """In stages, which shows the server's speed at each depth for hardly any more work."""

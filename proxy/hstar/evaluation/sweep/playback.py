@@ -10,12 +10,10 @@ import secrets
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
-import orjson
-
 from hstar.dialects.base import Usage
 from hstar.dialects.chat.family import read_message
 from hstar.dialects.shapes import only
-from hstar.evaluation.client import STREAMED, Client
+from hstar.evaluation.client import ChatClient
 from hstar.jsonio import Json
 from hstar.messages.items import Item, Role
 from hstar.messages.tokens import estimate_tokens
@@ -27,7 +25,7 @@ _TAG_DIGITS = 9
 
 @dataclass(frozen=True)
 class Asking:
-    """What every request of a replay carries."""
+    """What every request carries."""
 
     model: str
     reply_tokens: int | None = None
@@ -36,16 +34,16 @@ class Asking:
 
 
 @dataclass(frozen=True)
-class ReplayedTurn:
+class PlayedTurn:
     recorded: Item
-    sent: bytes
+    sent: Json
     usage: Usage
     seconds: float
 
 
-async def replay(client: Client, conversation: Recording, asking: Asking) -> AsyncIterator[ReplayedTurn]:
+async def play(client: ChatClient, conversation: Recording, asking: Asking) -> AsyncIterator[PlayedTurn]:
     """Raises RequestFailed."""
-    fixed: Json = {"model": asking.model, "temperature": 0} | STREAMED
+    fixed: Json = {"model": asking.model, "temperature": 0}
     if conversation.tools:
         fixed |= {"tools": conversation.tools, "tool_choice": "none"}
     history, starts = [_tagged(conversation.messages[0])], set(turn_starts(conversation.messages))
@@ -53,9 +51,9 @@ async def replay(client: Client, conversation: Recording, asking: Asking) -> Asy
         if len(history) in starts:
             recorded = read_message(message, "")
             length = min(recorded.size, asking.reply_tokens or recorded.size)
-            sent = orjson.dumps(fixed | asking.extra_body | {"messages": history, "max_tokens": length})
+            sent = fixed | asking.extra_body | {"messages": history[:], "max_tokens": length}
             reply, seconds = await client.ask(sent)
-            yield ReplayedTurn(recorded, sent, reply.usage, seconds)
+            yield PlayedTurn(recorded, sent, reply.usage, seconds)
             message = _continued(message, recorded, reply.text, reply.usage.output_tokens or length)
         history.append(message)
 

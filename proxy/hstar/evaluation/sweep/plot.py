@@ -1,39 +1,36 @@
 """A sweep as a picture: time against threshold, and below it what each threshold kept."""
 
 from math import nan
-from pathlib import Path
+from typing import TYPE_CHECKING
 
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
-
+from hstar.evaluation.showing import BLUE, GREEN, GREY, ORANGE
 from hstar.evaluation.sweep.report import title_of
 from hstar.evaluation.sweep.results import Sweep
 from hstar.telemetry import display
 
-BLUE, ORANGE, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#666666"
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
-def write_plot(sweep: Sweep, path: Path) -> None:
-    figure = Figure(figsize=(8, 5.6), layout="constrained")
+def draw(sweep: Sweep, figure: "Figure") -> None:
+    figure.set_size_inches(8, 5.6)
     times, kept = figure.subplots(2, sharex=True, height_ratios=[3, 1])
     times.set_title(title_of(sweep), parse_math=False)
     _draw_times(times, sweep)
     _draw_retention(kept, sweep)
 
     kept.set_xscale("log")
-    kept.xaxis.set_major_locator(LogLocator(subs=(1, 1.5, 2, 3, 4, 5, 7)))
+    kept.locator_params("x", subs=(1, 1.5, 2, 3, 4, 5, 7))
     kept.xaxis.set_major_formatter(lambda value, _: display.brief(value))
-    kept.xaxis.set_minor_formatter(NullFormatter())
+    kept.xaxis.set_minor_formatter("")
     kept.set_xlabel("Compaction threshold (tokens)")
     for axes in (times, kept):
         axes.grid(alpha=0.25)
-        axes.spines[["top", "right"]].set_visible(False)
         axes.legend(frameon=False, fontsize="small", ncols=2)
-    figure.savefig(path, dpi=130)
 
 
-def _draw_times(axes: Axes, sweep: Sweep) -> None:
+def _draw_times(axes: "Axes", sweep: Sweep) -> None:
     arms = sweep.measured
     thresholds = [arm.threshold for arm in arms]
     axes.plot(thresholds, [arm.wall_seconds for arm in arms], "o-", color=BLUE, label="Wall (median)")
@@ -54,12 +51,12 @@ def _draw_times(axes: Axes, sweep: Sweep) -> None:
     axes.set_ylabel("Simulated seconds" if sweep.simulated else "Seconds")
 
 
-def _draw_retention(axes: Axes, sweep: Sweep) -> None:
+def _draw_retention(axes: "Axes", sweep: Sweep) -> None:
     thresholds = [arm.threshold for arm in sweep.measured]
     for kind, label, colour in (("names", "Paths and symbols", BLUE), ("lines", "Exact lines", GREEN)):
         shares = [getattr(arm.retention, kind) for arm in sweep.measured]
         shares = [nan if share is None else share for share in shares]
         axes.plot(thresholds, shares, ".-", color=colour, label=label)
-    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.yaxis.set_major_formatter("{x:.0%}")
     axes.set_ylim(0, 1.08)
     axes.set_ylabel("Still there\nwhen used")

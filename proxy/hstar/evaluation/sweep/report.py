@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
-from math import isfinite
 from statistics import median
 
 from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from hstar.evaluation.showing import curves_as_json, new_table
 from hstar.evaluation.sweep.results import LEARNED, Arm, Sweep, pooled
 from hstar.jsonio import Json
-from hstar.learning.curves import Curve
 from hstar.learning.evidence import Evidence
 from hstar.learning.report import by_bucket, report_on
 from hstar.settings import Tuning
@@ -22,7 +21,6 @@ UNEQUAL_WORK = 1.1
 
 
 def as_json(sweep: Sweep) -> Json:
-    speeds, learned = sweep.profile.speeds, sweep.learned
     return {
         "simulated": sweep.simulated,
         "profile": asdict(sweep.profile.identity),
@@ -30,9 +28,8 @@ def as_json(sweep: Sweep) -> Json:
         "keep": sweep.keep,
         "learned": {
             "threshold": sweep.profile.targets.threshold if sweep.profile.learned else None,
-            "over_best": learned and _over_best(sweep, learned),
-            "prefill": line_of(speeds.prefill) if speeds else None,
-            "decode": line_of(speeds.decode) if speeds and speeds.decode else None,
+            "over_best": sweep.learned and _over_best(sweep, sweep.learned),
+            **curves_as_json(sweep.profile.speeds),
         },
         "best_threshold": sweep.best.threshold,
         "thresholds": [_arm_json(sweep, arm) for arm in sweep.measured],
@@ -143,16 +140,5 @@ def _over_best(sweep: Sweep, arm: Arm) -> float:
     return arm.wall_seconds / sweep.best.wall_seconds - 1
 
 
-def line_of(curve: Curve) -> Json:
-    return {"s0": curve.line.s0, "k": curve.line.k if isfinite(curve.line.k) else None}
-
-
 def _seconds(seconds: float | None) -> str:
     return display.UNKNOWN if seconds is None else f"{seconds:,.1f}"
-
-
-def new_table(*headings: str) -> Table:
-    table = Table(box=None, pad_edge=False, padding=(0, 0, 0, 1))
-    for heading in headings:
-        table.add_column(heading, justify="right", overflow="fold")
-    return table

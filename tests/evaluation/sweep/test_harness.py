@@ -2,9 +2,8 @@ import asyncio
 
 import pytest
 
-from hstar.evaluation.client import new_http_client
+from hstar.evaluation.sweep.harness import Harness
 from hstar.evaluation.sweep.playback import Asking
-from hstar.evaluation.sweep.trial import Harness
 from hstar.evaluation.target import find_target
 from hstar.settings import Settings, Tuning
 from hstar.simulator.backend import Machine, simulated
@@ -15,9 +14,9 @@ DRASTIC = Tuning(threshold=2000, keep=600)
 
 def runs_on(machine, *tunings):
     async def run():
-        async with simulated(machine) as backend, new_http_client() as http:
+        async with simulated(machine) as backend:
             target = await find_target(Settings(upstream=backend.url))
-            harness = Harness(http, target, Asking(target.model), simulated=False, on_turn=lambda: None)
+            harness = Harness(target, Asking(target.model), simulated=False, on_turn=lambda: None)
             workload = [synthetic(15_000, turn_tokens=300)]
             return target, [await harness.through_proxy(workload, tuning) for tuning in tunings]
 
