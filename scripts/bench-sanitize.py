@@ -3,7 +3,8 @@
 
 `plain` does the same job the obvious way, line by line, and its output must equal the command's.
 `bare` only parses each record, splits each message into lines and writes the record again.
-Only the command is charged for starting Python.
+`Pool.imap` is the command with the standard library's pool in place of its own.
+Only the commands are charged for starting Python.
 
 The input is seeded: wrapped paragraphs, lists, inline code and fenced blocks. No two Python blocks
 are the same, and one in ten is broken.
@@ -18,13 +19,30 @@ import sys
 import tempfile
 import textwrap
 import time
+from itertools import product
 from pathlib import Path
 
 import click
+import numpy as np
 import orjson
 import psutil
 
 COMMAND = [sys.executable, "-m", "hstar", "sanitize"]
+WITH_IMAP = """
+import multiprocessing, threading
+from hstar.cli import _pool, sanitize
+
+def share(chunks, work, write, jobs):
+    room = threading.Semaphore(jobs * _pool.SLOTS_PER_JOB)  # or imap would read the whole input ahead
+    with multiprocessing.get_context("fork").Pool(jobs) as pool:
+        for result in pool.imap(work, (chunk for chunk in chunks if room.acquire())):
+            write(*result)
+            room.release()
+
+_pool._share = share
+sanitize.command()
+"""
+IMAP_COMMAND = [sys.executable, "-c", WITH_IMAP]
 MESSAGES = 10
 MESSAGE_CHARS = 1500
 WORDS = (
@@ -100,9 +118,9 @@ def run_loop(step, source, target):
             output.write(orjson.dumps(step(orjson.loads(line))) + b"\n")
 
 
-def run_command(options, source, target):
+def run_command(command, source, target):
     with source.open("rb") as lines, target.open("wb") as output:
-        subprocess.run([*COMMAND, *options], stdin=lines, stdout=output, check=True)
+        subprocess.run(command, stdin=lines, stdout=output, check=True)
 
 
 def paragraph(rng):
@@ -142,10 +160,10 @@ def timed(run, *arguments):
     return time.perf_counter() - started, sum(os.times()[:4]) - cpu
 
 
-def peak_memory(source, copies):
+def peak_memory(program, source, copies):
     """In MB, sampled as the input is fed: the largest process, and all with shared pages counted once."""
     largest = together = 0
-    with psutil.Popen(COMMAND, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as command:
+    with psutil.Popen(program, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as command:
         for _ in range(copies):
             with source.open("rb") as lines:
                 while block := lines.read(1 << 23):
@@ -164,8 +182,9 @@ def main(records, python_share, rounds):
     contenders = {
         "plain": (run_loop, plain),
         "bare": (run_loop, bare),
-        "hstar sanitize": (run_command, []),
-        "hstar sanitize --jobs 1": (run_command, ["--jobs", "1"]),
+        "hstar sanitize": (run_command, COMMAND),
+        "Pool.imap": (run_command, IMAP_COMMAND),
+        "hstar sanitize --jobs 1": (run_command, [*COMMAND, "--jobs", "1"]),
     }
     with tempfile.TemporaryDirectory() as directory:
         folder = Path(directory)
@@ -184,10 +203,16 @@ def main(records, python_share, rounds):
         for name in contenders:
             seconds, cpu = min(timings[name])
             print(f"{name:24} {seconds:5.2f} s  {cpu:5.2f} s of CPU  {plain_seconds / seconds:.2f}x plain")
-        for copies in (1, 10):
-            largest, together = peak_memory(source, copies)
+        # On a busy machine, only the runs of one round can be compared.
+        rivals = zip(timings["Pool.imap"], timings["hstar sanitize"], strict=True)
+        clock, cpu = np.median([np.divide(*pair) for pair in rivals], axis=0)
+        print(
+            f"Pool.imap against the command, median of the rounds: {clock:.2f}x the time, {cpu:.2f}x the CPU"
+        )
+        for name, copies in product(("hstar sanitize", "Pool.imap"), (1, 10)):
+            largest, together = peak_memory(contenders[name][1], source, copies)
             print(
-                f"memory at {copies:2}x the input: {together:.0f} MB in all, {largest:.0f} MB in one process"
+                f"{name:16} {copies:2}x the input: {together:.0f} MB in all, {largest:.0f} MB in one process"
             )
 
 

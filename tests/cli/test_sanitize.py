@@ -1,5 +1,7 @@
 import gzip
 import json
+import os
+import signal
 import subprocess
 import sys
 from codecs import BOM_UTF8
@@ -128,6 +130,18 @@ def test_the_workers_end_with_a_command_that_is_killed():
         assert len(psutil.Process(process.pid).children()) >= 2
         process.kill()
         assert process.communicate(timeout=20) == (b"", b"")  # the output ends when nobody holds it open
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_ctrl_c_ends_it_though_nobody_reads_its_output(jobs, tmp_path):
+    (tmp_path / "log").write_bytes((record(1, "x" * 9000) + b"\n") * 800)
+    # A shell's background job, as a test run may be, would hand down SIGINT ignored.
+    heeded = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with started([*COMMAND, "--jobs", jobs, tmp_path / "log"], **PIPES, **heeded) as process:
+        process.stdout.read(BYTES_ALONE + 3 * CHUNK_BYTES)
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.wait(20) != 0
+        assert b"Traceback" not in process.stderr.read()
 
 
 RECORDS = [json.loads(record(number)) for number in range(2)]

@@ -1,7 +1,7 @@
 """Filter a stream of lines with a pool of processes, keeping its order.
 
-Pickling every byte through the pool's pipes would cost half of what a second core gains. So a chunk,
-and then its output, lie in a slot of shared memory, and only their lengths go through the pipes.
+`multiprocessing.Pool.imap` pickles every byte through its pipes, and takes half as much CPU again as this.
+Here a chunk, and then its output, lie in a slot of shared memory, and only their lengths are sent.
 """
 
 import os
@@ -57,8 +57,11 @@ def _share(chunks: Iterator[bytes], work: Work[Report], write: Write[Report], jo
     from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, ThreadPoolExecutor
     from multiprocessing import get_context
 
+    # Ctrl-C ends every process at once. As an exception it would wait for a writer that nobody reads.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
     # glibc keeps freed memory only up to twice the largest block that it has seen freed. Without one larger
-    # than a chunk's needs, it gives the pages back after every chunk, which costs a quarter more CPU.
+    # than a chunk's needs, it gives the pages back after every chunk, which costs a sixth more CPU.
     bytes(4 * SLOT_BYTES)
     slots = [mmap(-1, SLOT_BYTES) for _ in range(jobs * SLOTS_PER_JOB)]
     writes: deque[Future[None]] = deque()
@@ -87,7 +90,6 @@ def _share(chunks: Iterator[bytes], work: Work[Report], write: Write[Report], jo
 
 def _start_worker(slots: list[mmap]) -> None:
     _worker_slots[:] = slots
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to report
     Thread(target=_exit_with_parent, daemon=True).start()
 
 
