@@ -8,10 +8,9 @@ import pytest
 from hstar.compaction.anchor import reanchor
 from hstar.compaction.limits import Limits, over_limits
 from hstar.compaction.plan import dump_plan
-from hstar.compaction.planner import compact
+from hstar.compaction.planner import compact, trim
 from hstar.compaction.protected import protected_size
 from hstar.compaction.render import render
-from hstar.compaction.trim import trim
 from hstar.messages.items import Role
 from hstar.messages.speakers import is_output
 from hstar.messages.steps import end_of_task, layout_of

@@ -1,8 +1,7 @@
 from dataclasses import replace
 
 from hstar.compaction.limits import Limits, over_limits
-from hstar.compaction.planner import compact
-from hstar.compaction.trim import trim
+from hstar.compaction.planner import compact, trim
 from hstar.sanitize.text import shorten
 from tests.support.histories import as_items, assistant, history, tool_step, user
 from tests.support.rewrites import appended, forwarded, sizes

@@ -4,9 +4,9 @@ import json
 import re
 from itertools import pairwise
 
+from hstar.compaction.limits import Sizes
 from hstar.compaction.plan import dump_plan, load_plan
 from hstar.compaction.render import render
-from hstar.compaction.sizes import Sizes
 from hstar.messages.actions import actions_of
 from hstar.messages.items import Role
 from hstar.messages.speakers import is_request

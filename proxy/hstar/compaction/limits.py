@@ -1,7 +1,7 @@
-"""Simple rules by count and age, for people who want them. All are off by default.
+"""What bounds a rewritten history: sizes, and for people who want them, rules by count and age.
 
-A rule that depends on a message's age changes the prompt behind the cache's back. So these rules
-take effect only in plans, and in steps: `over_limits` says when the next step is due.
+Those rules are off by default. One that depends on a message's age changes the prompt behind the cache's
+back. So they take effect only in plans, and in steps: `over_limits` says when the next step is due.
 """
 
 from collections.abc import Sequence
@@ -19,6 +19,24 @@ WORTH_A_BREAK_CHARS = 6000
 
 SHORTEN_SPARES_FIRST = 2
 SHORTEN_SPARES_LAST = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sizes:
+    """Estimated tokens, without the preamble."""
+
+    keep: int
+    """The aim."""
+    ceiling: int
+    """What the window holds."""
+    instructions: int
+    """The most that older instructions may take, pins apart."""
+    stretch: int
+    """How far instructions may raise the aim. Beyond that they take room from the digest."""
+    recall: int
+    """The most that passages attached to a message may take."""
+    retold: int = 0
+    """The aim for a history that is retold in one message, which leaves room for its summary."""
 
 
 @dataclass(frozen=True)

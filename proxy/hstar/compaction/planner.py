@@ -14,19 +14,17 @@ from dataclasses import replace
 
 from hstar.compaction.digest.writer import DigestWriter
 from hstar.compaction.draft import Draft
-from hstar.compaction.instructions.block import InstructionBlock
+from hstar.compaction.instructions.block import InstructionBlock, split_off
 from hstar.compaction.instructions.gather import gather
 from hstar.compaction.instructions.pins import NO_PINS, Pins
-from hstar.compaction.limits import NO_LIMITS, Limits
-from hstar.compaction.overflow import last_resorts
+from hstar.compaction.limits import NO_LIMITS, Limits, Sizes
 from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Mark, Pieces, Plan
-from hstar.compaction.protected import newest_of, room_for_instructions
+from hstar.compaction.protected import last_resorts, newest_of, room_for_instructions
 from hstar.compaction.quoting import size_of
 from hstar.compaction.recall import recall
 from hstar.compaction.recent import RecentSteps
 from hstar.compaction.render import forwarded_size
-from hstar.compaction.sizes import Sizes
 from hstar.messages.items import Item
 from hstar.messages.speakers import is_output
 from hstar.messages.steps import KEEP_LAST, layout_of
@@ -63,6 +61,43 @@ def compact(
     plan = recall(items, plan, 0, sizes) or plan
     needed_gain = 0 if before > sizes.ceiling else before * WORTHWHILE_GAIN
     return plan if before - forwarded_size(plan, items) > needed_gain else None
+
+
+def trim(
+    items: Sequence[Item], previous: Plan | None, sizes: Sizes, limits: Limits, pins: Pins = NO_PINS
+) -> Plan | None:
+    """The plan for a limit on count or age, rather than on size. None if the limits can take nothing more.
+
+    It goes on from the previous plan, digest and all. Instructions outlast their messages here too.
+    """
+    draft = Draft(items, layout_of(items, limits.keep_last))
+    if previous:
+        draft.dropped = {index for start, end in previous.gaps for index in range(start, end)}
+        draft.unreasoned = set(previous.unreasoned)
+        (_, draft.digest), draft.notice = split_off(previous.digest), previous.notice
+        draft.cut(previous.edits)
+    before = (len(draft.dropped), dict(draft.edits))
+
+    target = limits.messages_after_trim
+    for step in draft.layout.steps:
+        if target is None or len(items) - len(draft.dropped) <= target:
+            break
+        if not draft.layout.is_pinned(step):
+            draft.dropped.update(step)
+            draft.notice = (Mark(Phrase.TRIMMED, len(draft.dropped)),)
+    draft.apply_age_rules(limits)
+
+    if (len(draft.dropped), draft.edits) == before:
+        return None
+    if draft.layout.host is not None:
+        found = [
+            each
+            for each in gather(items, range(draft.layout.task_end, draft.layout.tail), pins)
+            if not draft.dropped.isdisjoint(each.sources)
+        ]
+        block = InstructionBlock(items, found, sizes.instructions, most=sizes.ceiling - draft.size)
+        draft.instructions = block.pieces(draft.dropped)
+    return replace(draft.seal(previous), summary=previous.summary if previous else "")
 
 
 class _Planner:

@@ -11,8 +11,6 @@ from hstar.messages.steps import Layout
 
 COMFORTABLE_LEVEL = 1000
 """A step goes to the digest rather than have its texts cut below this many tokens."""
-
-
 SQUEEZED_WEIGHT = 0.05
 """A step that is squeezed in is cut before the newer ones are."""
 

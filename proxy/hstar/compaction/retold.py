@@ -11,11 +11,11 @@ of a line, where it might pass for a label.
 from collections.abc import Iterable, Iterator, Sequence
 
 from hstar.compaction.draft import Draft
+from hstar.compaction.limits import Sizes
 from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Edit, Mark, Piece, Plan, Span
 from hstar.compaction.render import forwarded_size
 from hstar.compaction.shrink import LINE_SNAP_CHARS, START_SHARE, chars_within
-from hstar.compaction.sizes import Sizes
 from hstar.messages.items import TEXT, Item
 from hstar.messages.prose import paragraphs_of, sets_rule
 from hstar.messages.retelling import Entry, Retelling, Voice

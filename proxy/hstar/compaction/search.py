@@ -78,14 +78,9 @@ def search(items: Sequence[Item], among: range, query: str) -> list[Hit]:
         damping = K1 * (1 - B + B * (span.end - span.start) / PASSAGE_CHARS)
         score = sum(rarity[term] * count * (K1 + 1) / (count + damping) for term, count in counts.items())
         if score:
-            hits.append(
-                Hit(
-                    score,
-                    sum(map(rarity.__getitem__, counts)) / whole,
-                    span,
-                    tuple(sorted(counts, key=having.__getitem__)),
-                )
-            )
+            coverage = sum(rarity[term] for term in counts) / whole
+            rarest_first = tuple(sorted(counts, key=having.__getitem__))
+            hits.append(Hit(score, coverage, span, rarest_first))
     return sorted(hits, reverse=True)
 
 

@@ -6,14 +6,12 @@ from typing import Literal
 
 from hstar.adaptations import Adaptation
 from hstar.compaction.instructions.pins import Pins
-from hstar.compaction.limits import Limits, over_limits
+from hstar.compaction.limits import Limits, Sizes, over_limits
 from hstar.compaction.plan import Plan
-from hstar.compaction.planner import FLOOR_SHARE, STRETCHED_FLOOR_SHARE, compact
+from hstar.compaction.planner import FLOOR_SHARE, STRETCHED_FLOOR_SHARE, compact, trim
 from hstar.compaction.protected import instructions_size, protected_size
 from hstar.compaction.recall import may_point_back, newest_input, recall
 from hstar.compaction.retold import shorten_retold
-from hstar.compaction.sizes import Sizes
-from hstar.compaction.trim import trim
 from hstar.conversation.prompt import Prompt
 from hstar.conversation.state import ConversationState
 from hstar.learning.calibration import Calibration

@@ -8,8 +8,7 @@ import pytest
 
 from hstar.compaction.instructions.pins import NO_PINS, Pins
 from hstar.compaction.limits import Limits
-from hstar.compaction.planner import compact
-from hstar.compaction.trim import trim
+from hstar.compaction.planner import compact, trim
 from hstar.messages.items import Role
 from hstar.messages.speakers import is_output
 from tests.support.agent import source_file
