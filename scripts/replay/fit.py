@@ -16,8 +16,7 @@ from corpus import clones_option, manifest_option, recordings
 
 from hstar.compaction.digest import weights
 from hstar.compaction.digest.passages import passages_of
-from hstar.compaction.digest.relevance import SET_BY_JUDGEMENT
-from hstar.compaction.digest.signs import Signs, Survey
+from hstar.compaction.digest.relevance import SET_BY_JUDGEMENT, Signs, Survey
 from hstar.evaluation.offline.meter import Reader
 from hstar.messages.items import Item, Role
 from hstar.messages.steps import end_of_task, layout_of, starts_step

@@ -3,7 +3,7 @@
 import pytest
 
 from hstar.compaction.digest import weights
-from hstar.compaction.digest.signs import Survey
+from hstar.compaction.digest.relevance import Survey
 from tests.support.digests import digest_of
 from tests.support.histories import as_items, assistant, tool_step, user
 

@@ -1,4 +1,4 @@
-"""Choose the passages most worth their size, and set them out under where they came from."""
+"""Choose the passages and names most worth their size, and set them out under where they came from."""
 
 import heapq
 import re
@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from math import sqrt
 
-from hstar.compaction.digest.labels import Group, byline, group_of, heading
 from hstar.compaction.digest.passages import Passage
 from hstar.compaction.digest.relevance import Candidate
-from hstar.compaction.digest.sources import Origin
+from hstar.compaction.digest.sources import Origin, Source, file_name
 from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Mark, Piece, Pieces, Span
-from hstar.compaction.quoting import DigestBuffer
+from hstar.compaction.quoting import DigestBuffer, describe, quote
 from hstar.messages.items import Item
+from hstar.messages.tokens import estimate_tokens
 
 NAME_WORTH = 0.2
 """Against a line, in choosing passages. It is low because a name can be listed without its line."""
@@ -29,9 +29,29 @@ BRIDGED_CHARS = 40
 
 _PUNCTUATION = re.compile(r"[\s\d)\]};,]*")
 
+ROUNDING_TOKENS = 0.5
+"""Each estimate is rounded up, which over hundreds of names would leave the page short."""
+SEARCHED_CHARS = 100_000
+"""How much of the prompt is searched for a name that is only part of a longer one there."""
+
+PATH_CHARS = 200
+
+_TALK = (Origin.NARRATION, Origin.QUOTED_CODE, Origin.USER)
+_AUTHORS = {
+    Origin.FILE: Phrase.AS_READ,
+    Origin.OUTPUT: Phrase.OUTPUT_OF,
+    Origin.ARGUMENT: Phrase.YOU_SENT,
+    Origin.QUOTED_CODE: Phrase.YOU_SAID,
+    Origin.NARRATION: Phrase.YOU_SAID,
+    Origin.USER: Phrase.USER_SAID,
+}
+
+Group = str | Phrase
+"""A file's path, or the heading for what belongs to no file."""
+
 
 @dataclass
-class Shown:
+class Covered:
     """The lines and names that the prompt already has."""
 
     lines: set[int] = field(default_factory=set)
@@ -55,10 +75,10 @@ class Shown:
 class Excerpts:
     """Chooses greedily by worth per token. Worth only falls as others are chosen, so a heap serves."""
 
-    def __init__(self, buffer: DigestBuffer, candidates: Sequence[Candidate], shown: Shown) -> None:
+    def __init__(self, buffer: DigestBuffer, candidates: Sequence[Candidate], covered: Covered) -> None:
         self._buffer = buffer
         self._candidates = candidates
-        self._shown = shown
+        self._covered = covered
         self._chosen: list[Candidate] = []
         self._labels: set[Group | Pieces] = set()
         self._heap = [rank for rank in map(self._rank, range(len(candidates))) if rank[0]]
@@ -91,11 +111,11 @@ class Excerpts:
         items = self._buffer.items
         groups: dict[Group, list[Candidate]] = defaultdict(list)
         for candidate in sorted(self._chosen, key=lambda each: (each.source.item, each.passage)):
-            groups[group_of(candidate.source)].append(candidate)
+            groups[_group_of(candidate.source)].append(candidate)
         pieces: list[Piece] = []
         for group in sorted(groups, key=lambda group: isinstance(group, str)):
-            pieces += heading(items, groups[group][0].source)
-            for label, run in groupby(groups[group], key=lambda each: byline(items, each.source)):
+            pieces += _heading(items, groups[group][0].source)
+            for label, run in groupby(groups[group], key=lambda each: _byline(items, each.source)):
                 alike = list(run)
                 index = alike[0].source.item
                 pieces += (*label, *_joined(items[index], index, [each.passage for each in alike]))
@@ -104,20 +124,20 @@ class Excerpts:
     def _rank(self, position: int) -> tuple[float, int]:
         candidate = self._candidates[position]
         labels = SOURCE_TOKENS * (2 if candidate.source.origin is Origin.OUTPUT else 1)
-        return -self._shown.worth(candidate) / (candidate.passage.size + labels), position
+        return -self._covered.worth(candidate) / (candidate.passage.size + labels), position
 
     def _size(self, candidate: Candidate) -> int:
         items, source = self._buffer.items, candidate.source
-        label = byline(items, source)
+        label = _byline(items, source)
         new = (() if label in self._labels else label) + (
-            () if group_of(source) in self._labels else heading(items, source)
+            () if _group_of(source) in self._labels else _heading(items, source)
         )
         return candidate.passage.size + self._buffer.size_of([*new, Mark(Phrase.GAP)])
 
     def _take(self, candidate: Candidate) -> None:
         self._chosen.append(candidate)
-        self._labels |= {group_of(candidate.source), byline(self._buffer.items, candidate.source)}
-        self._shown.add([candidate.passage])
+        self._labels |= {_group_of(candidate.source), _byline(self._buffer.items, candidate.source)}
+        self._covered.add([candidate.passage])
 
 
 def _joined(item: Item, index: int, passages: list[Passage]) -> list[Piece]:
@@ -131,3 +151,68 @@ def _joined(item: Item, index: int, passages: list[Passage]) -> list[Piece]:
         else:
             spans.append(Span(index, part, start, end))
     return [piece for span in spans for piece in (Mark(Phrase.GAP), Mark(Phrase.LINE), span)][1:]
+
+
+def list_names(
+    buffer: DigestBuffer, candidates: Sequence[Candidate], covered: Covered, prompt: str, room: float
+) -> Pieces:
+    """The likeliest names whose lines did not fit. A name costs a few tokens, and is enough to search by."""
+    best: dict[str, tuple[float, Candidate]] = {}
+    for candidate in candidates:
+        for name, chance in candidate.names.items():
+            if name not in covered.names and (name not in best or chance > best[name][0]):
+                best[name] = (chance, candidate)
+    sizes = {name: estimate_tokens(name + ",") for name in best}
+
+    room -= buffer.size_of([Mark(Phrase.NAMES)])
+    groups: dict[Group, list[Piece]] = {}
+    prompt = prompt[:SEARCHED_CHARS]
+    for name in sorted(best, key=lambda name: -best[name][0] / sizes[name]):
+        if room < sizes[name]:
+            break
+        if name in prompt:
+            continue
+        source, passage, _, _ = best[name][1]
+        start = buffer.items[source.item].parts[passage.part].index(name, passage.start)
+        group = _group_of(source)
+        lead: Pieces = (Mark(Phrase.COMMA),)
+        if group not in groups:
+            lead = (Mark(Phrase.BULLET), *_short_heading(buffer.items, source), Mark(Phrase.COLON))
+        entry = (*lead, Span(source.item, passage.part, start, start + len(name)))
+        if (size := buffer.size_of(entry) - ROUNDING_TOKENS) <= room:
+            room -= size
+            groups.setdefault(group, []).extend(entry)
+    return (Mark(Phrase.NAMES), *(piece for group in groups.values() for piece in group)) if groups else ()
+
+
+def _group_of(source: Source) -> Group:
+    if source.action and source.action.path and source.origin is not Origin.OUTPUT:
+        return source.action.path
+    return Phrase.OF_TALK if source.origin in _TALK else Phrase.OF_TOOLS
+
+
+def _heading(items: Sequence[Item], source: Source) -> Pieces:
+    group = _group_of(source)
+    if isinstance(group, Phrase):
+        return (Mark(group),)
+    return (Mark(Phrase.FILE), *_path(items, source, skip=0))
+
+
+def _short_heading(items: Sequence[Item], source: Source) -> Pieces:
+    group = _group_of(source)
+    if isinstance(group, Phrase):
+        return (Mark(Phrase.IN_TALK if group is Phrase.OF_TALK else Phrase.IN_TOOLS),)
+    return _path(items, source, skip=len(group) - len(file_name(group) or group))
+
+
+def _path(items: Sequence[Item], source: Source, skip: int) -> Pieces:
+    place = source.action.path_at if source.action else None
+    return quote(items, source.actor, place._replace(start=place.start + skip), PATH_CHARS) if place else ()
+
+
+def _byline(items: Sequence[Item], source: Source) -> Pieces:
+    index, origin, actor, action = source
+    if origin is Origin.ARGUMENT and action and action.path:
+        return (Mark(Phrase.AS_WRITTEN, index),)
+    command = describe(items, actor, action) if origin is Origin.OUTPUT and action else ()
+    return (Mark(_AUTHORS[origin], index), *command)

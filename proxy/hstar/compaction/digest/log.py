@@ -16,6 +16,9 @@ from hstar.messages.actions import Action, Effect, Place, actions_of, after_thin
 from hstar.messages.items import TEXT, Item, Role
 from hstar.messages.steps import outcomes
 
+DONE_SHARE = 0.13
+FILES_SHARE = 0.1
+ERRORS_SHARE = 0.04
 REMARK_CHARS = 200
 REMARKED_STEPS = 6
 """Of older actions only the command is given, without the reason for it."""
@@ -35,8 +38,13 @@ Entry = tuple[int, Pieces]
 """A message's position, and what to say about it."""
 
 
-def write_done(buffer: DigestBuffer, dropped: Sequence[int], room: int) -> None:
-    _write_list(buffer, Phrase.DONE, _deeds(buffer.items, dropped), room)
+def write_events(buffer: DigestBuffer, dropped: Sequence[int], room: int) -> None:
+    """`room` is that of the whole digest."""
+    items = buffer.items
+    _write_list(buffer, Phrase.DONE, _deeds(items, dropped), int(room * DONE_SHARE))
+    _write_list(buffer, Phrase.FILES, _files(items, dropped), int(room * FILES_SHARE))
+    errors = islice(_errors(items, dropped), ERRORS_LISTED)
+    _write_list(buffer, Phrase.ERRORS, errors, int(room * ERRORS_SHARE))
 
 
 def _deeds(items: Sequence[Item], dropped: Sequence[int]) -> Iterator[Entry]:
@@ -67,19 +75,14 @@ def _remark(items: Sequence[Item], index: int) -> Pieces:
     return said and (Mark(Phrase.QUOTE), *said, Mark(Phrase.QUOTE))
 
 
-def write_files(buffer: DigestBuffer, dropped: Sequence[int], room: int) -> None:
+def _files(items: Sequence[Item], dropped: Sequence[int]) -> Iterator[Entry]:
     """Each file's last change and last read, so the model can tell whether what it read is current."""
     latest: dict[tuple[str, Effect], tuple[int, Action]] = {}
     for index in reversed(dropped):
-        for action in reversed(actions_of(buffer.items[index])):
+        for action in reversed(actions_of(items[index])):
             if action.path:
                 latest.setdefault((action.path, action.kind), (index, action))
-    entries = ((index, describe(buffer.items, index, action)) for index, action in latest.values())
-    _write_list(buffer, Phrase.FILES, entries, room)
-
-
-def write_errors(buffer: DigestBuffer, dropped: Sequence[int], room: int) -> None:
-    _write_list(buffer, Phrase.ERRORS, islice(_errors(buffer.items, dropped), ERRORS_LISTED), room)
+    return ((index, describe(items, index, action)) for index, action in latest.values())
 
 
 def _errors(items: Sequence[Item], dropped: Sequence[int]) -> Iterator[Entry]:

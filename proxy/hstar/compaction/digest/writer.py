@@ -9,9 +9,8 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from hstar.compaction.digest.conclusions import write_conclusions
-from hstar.compaction.digest.excerpts import Excerpts, Shown
-from hstar.compaction.digest.log import write_done, write_errors, write_files
-from hstar.compaction.digest.names import list_names
+from hstar.compaction.digest.excerpts import Covered, Excerpts, list_names
+from hstar.compaction.digest.log import write_events
 from hstar.compaction.digest.passages import passages_of, split_item
 from hstar.compaction.digest.relevance import Candidate, appraise, working_read
 from hstar.compaction.digest.sources import is_logged
@@ -23,9 +22,6 @@ from hstar.compaction.render import render, spell
 from hstar.messages.items import Item, Role
 
 CONCLUSIONS_SHARE = 0.16
-DONE_SHARE = 0.13
-FILES_SHARE = 0.1
-ERRORS_SHARE = 0.04
 NAMES_SHARE = 0.22
 WHOLE_FILE_SHARE = 0.45
 """The newest read of the file being edited is quoted whole if it takes no more than this."""
@@ -54,13 +50,7 @@ class DigestWriter:
         dropped = sorted(draft.dropped)[-LOGGED_ITEMS:]
         quoted = [piece for piece in draft.instructions if isinstance(piece, Span)]
         write_conclusions(buffer, dropped, quoted, int(room * CONCLUSIONS_SHARE))
-        for write_section, share in (
-            (write_done, DONE_SHARE),
-            (write_files, FILES_SHARE),
-            (write_errors, ERRORS_SHARE),
-        ):
-            write_section(buffer, dropped, int(room * share))
-
+        write_events(buffer, dropped, room)
         self._write_quotations(buffer, draft, names_room=int(room * NAMES_SHARE))
         return (Mark(Phrase.OPENING), *buffer.pieces, Mark(Phrase.CLOSING)) if buffer.pieces else ()
 
@@ -69,10 +59,10 @@ class DigestWriter:
         plan = draft.seal()
         kept = [*render(plan, items), *enumerate(items[plan.reach :], plan.reach)]
         logged = "\n".join(spell([piece], items) for piece in buffer.pieces if isinstance(piece, Span))
-        shown = Shown()
-        shown.add(split_item(Item(Role.USER, logged)))
+        covered = Covered()
+        covered.add(split_item(Item(Role.USER, logged)))
         for index, item in kept:
-            shown.add(passages_of(item) if item is items[index] else split_item(item))
+            covered.add(passages_of(item) if item is items[index] else split_item(item))
         lost = draft.lost
         candidates = [
             each._replace(lines={}) if _is_listed(items, each, logged) else each
@@ -80,14 +70,14 @@ class DigestWriter:
             if each.source.item in lost
         ]
 
-        excerpts = Excerpts(buffer, candidates, shown)
+        excerpts = Excerpts(buffer, candidates, covered)
         working = working_read(self._candidates)
         if working in draft.dropped and items[working].size <= buffer.room * WHOLE_FILE_SHARE:
             excerpts.take_whole(working)
         excerpts.fill(buffer.room - names_room)
         quoted = excerpts.pieces()
         prompt = "\n".join([logged, spell(quoted, items), *(part for _, item in kept for part in item.parts)])
-        names = list_names(buffer, candidates, shown, prompt, buffer.room - buffer.size_of(quoted))
+        names = list_names(buffer, candidates, covered, prompt, buffer.room - buffer.size_of(quoted))
         excerpts.fill(buffer.room - buffer.size_of(names))
         buffer.write([*excerpts.pieces(), *names])
 

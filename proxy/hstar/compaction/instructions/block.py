@@ -8,7 +8,7 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from hstar.compaction.instructions.instruction import Clause, Instruction, Rank
+from hstar.compaction.instructions.clauses import Clause, Instruction, Rank
 from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Mark, Piece, Pieces, Span
 from hstar.compaction.quoting import defused, size_of

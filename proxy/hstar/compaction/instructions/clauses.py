@@ -1,17 +1,55 @@
-"""Split an instruction into the paragraphs that stay or go, each with its own rank."""
+"""An instruction, split into the paragraphs that stay or go, each with its own rank."""
 
 from collections.abc import Iterator
+from enum import IntEnum
 from itertools import pairwise
+from typing import NamedTuple
 
-from hstar.compaction.instructions.instruction import Clause, Rank
 from hstar.compaction.instructions.pins import Pins, pinned_ranges
-from hstar.compaction.plan import Span
+from hstar.compaction.plan import Pieces, Span
 from hstar.messages.items import TEXT
 from hstar.messages.prose import Paragraph, is_list_item, paragraphs_of, reads_as_prose, sets_rule
 from hstar.messages.speakers import Speaker, Utterance
 
 LONG_MESSAGE_CHARS = 3000
 """In a longer message, prose between the first and last paragraphs may be a pasted document."""
+
+
+class Rank(IntEnum):
+    """The lowest goes first, and within a rank the oldest."""
+
+    PASTE = 0
+    UNSURE = 1
+    """Text that may be a tool's, and the client's passing notes."""
+    REMARK = 2
+    """A message that sets no rule."""
+    LOADED = 3
+    """A skill or rule file. The model could load it again, if it knew that it was missing."""
+    RULE = 4
+    JOB = 5
+    """The job in hand, and its to-do list or plan."""
+    PIN = 6
+
+
+class Clause(NamedTuple):
+    """A paragraph of an instruction, which stays or goes whole."""
+
+    span: Span
+    rank: Rank
+
+
+class Instruction(NamedTuple):
+    item: int
+    lead: Pieces
+    """What it answers, if anything, and the label that says who spoke."""
+    clauses: tuple[Clause, ...]
+    from_tool: bool = False
+    asked_in: int | None = None
+    """The item that `lead` quotes."""
+
+    @property
+    def sources(self) -> tuple[int, ...]:
+        return (self.item,) if self.asked_in is None else (self.asked_in, self.item)
 
 
 def clauses_of(index: int, text: str, utterance: Utterance, rank: Rank | None, pins: Pins) -> list[Clause]:

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from hstar.compaction.instructions.agenda import agenda
 from hstar.compaction.instructions.answers import SHORT_ANSWER_CHARS, answered_part
-from hstar.compaction.instructions.clauses import clauses_of
-from hstar.compaction.instructions.instruction import Clause, Instruction, Rank
+from hstar.compaction.instructions.clauses import Clause, Instruction, Rank, clauses_of
 from hstar.compaction.instructions.pins import Pins
 from hstar.compaction.phrases import Phrase
-from hstar.compaction.plan import Mark, Pieces, Span
+from hstar.compaction.plan import Mark, Span
 from hstar.compaction.quoting import LABELS, defused, result_label, whole_call
 from hstar.compaction.render import spell
 from hstar.messages.actions import COMMAND_CHARS, Action, Effect, text_at
@@ -125,7 +124,6 @@ class _Finder:
 
     def _labelled(self, index: int, utterance: Utterance, clauses: tuple[Clause, ...]) -> Instruction:
         items, speaker, cause = self._items, utterance.speaker, self._causes.get(index)
-        label: Pieces
         if items[index].role is Role.TOOL or speaker in (Speaker.TOOL, Speaker.RELAYED):
             is_short = utterance.end - utterance.start <= SHORT_ANSWER_CHARS
             if cause and (asks_human(cause[1]) or (finishes_task(cause[1]) and is_short)):
