@@ -8,8 +8,8 @@ import pytest
 from hstar.compaction.plan import Span, dump_plan, load_plan
 from hstar.compaction.planner import compact
 from hstar.compaction.retold import shorten_retold
+from hstar.messages.items import estimate_tokens
 from hstar.messages.retelling import retelling_in
-from hstar.messages.tokens import estimate_tokens
 from tests.support.growth import assert_linear
 from tests.support.histories import as_items, history, user
 from tests.support.retellings import (

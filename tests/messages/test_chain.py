@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from hstar.messages.chain import extend_chain
+from hstar.messages.items import extend_chain
 from tests.support.histories import as_items, history
 
 

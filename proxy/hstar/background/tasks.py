@@ -4,8 +4,7 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
-from hstar.telemetry.faults import report_fault
-from hstar.telemetry.metrics import Metrics
+from hstar.telemetry.metrics import Metrics, report_fault
 
 T = TypeVar("T")
 

@@ -12,8 +12,7 @@ from hstar.store.async_store import AsyncStore
 from hstar.store.base import PROBATION_SECONDS, Store
 from hstar.store.ledger import Ledger
 from hstar.store.runs import Runs
-from hstar.telemetry.faults import contained
-from hstar.telemetry.metrics import Metrics
+from hstar.telemetry.metrics import Metrics, contained
 
 FLUSH_SECONDS = 1.0
 EXPIRE_SECONDS = 3600.0

@@ -15,8 +15,7 @@ from dataclasses import replace
 from hashlib import blake2b
 
 from hstar.compaction.plan import SHORT_HASH_BYTES, Edit, Pieces, Plan, Span, gaps_of, short_hashes
-from hstar.messages.chain import LINK_BYTES
-from hstar.messages.items import Item, Role
+from hstar.messages.items import LINK_BYTES, Item, Role
 from hstar.messages.speakers import is_output
 from hstar.messages.steps import Layout, layout_of
 

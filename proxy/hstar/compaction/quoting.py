@@ -7,9 +7,8 @@ from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Mark, Piece, Pieces, Span
 from hstar.compaction.render import spell
 from hstar.messages.actions import Action, Place
-from hstar.messages.items import Item
+from hstar.messages.items import Item, estimate_tokens
 from hstar.messages.speakers import Speaker
-from hstar.messages.tokens import estimate_tokens
 
 COMMAND_CHARS = 200
 ARGUMENT_CHARS = 120

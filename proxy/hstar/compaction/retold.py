@@ -16,11 +16,10 @@ from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Edit, Mark, Piece, Plan, Span
 from hstar.compaction.render import forwarded_size
 from hstar.compaction.shrink import LINE_SNAP_CHARS, START_SHARE, chars_within
-from hstar.messages.items import TEXT, Item
+from hstar.messages.items import TEXT, Item, estimate_tokens
 from hstar.messages.prose import paragraphs_of, sets_rule
 from hstar.messages.retelling import Entry, Retelling, Voice
 from hstar.messages.steps import layout_of
-from hstar.messages.tokens import estimate_tokens
 
 BRIEF_TOKENS = {Voice.HUMAN: 200, Voice.REPLY: 200, Voice.CALL: 80, Voice.OUTPUT: 40}
 """Enough of an entry to tell what happened."""

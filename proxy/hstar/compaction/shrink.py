@@ -13,12 +13,11 @@ from hstar.compaction.limits import Limits
 from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Edit, Mark, Span
 from hstar.messages.actions import Effect, Place, actions_of, narration_of
-from hstar.messages.items import TEXT, Item, value_parts
+from hstar.messages.items import TEXT, Item, estimate_tokens, value_parts
 from hstar.messages.pointers import says_unchanged
 from hstar.messages.prose import paragraphs_of
 from hstar.messages.speakers import is_output
 from hstar.messages.steps import outcomes
-from hstar.messages.tokens import estimate_tokens
 
 OUTDATED_WEIGHT = 0.02
 EDITED_FILE_WEIGHT = 2.0

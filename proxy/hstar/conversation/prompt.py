@@ -9,8 +9,7 @@ from hstar.compaction.render import render
 from hstar.dialects.base import Dialect
 from hstar.dialects.transcript import Transcript, write_messages
 from hstar.jsonio import Json
-from hstar.messages.items import Item, Placed
-from hstar.messages.tokens import estimate_tokens
+from hstar.messages.items import Item, Placed, estimate_tokens
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 from hstar.compaction.plan import Plan
 from hstar.dialects.base import Reply
-from hstar.messages.items import Item
+from hstar.messages.items import Item, estimate_tokens
 from hstar.messages.steps import end_of_task
-from hstar.messages.tokens import estimate_tokens
 
 TASK_CHARS = 1500
 LEAST_MESSAGE_CHARS = 200

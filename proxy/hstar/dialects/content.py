@@ -8,6 +8,9 @@ from hstar.jsonio import Json
 
 _TEXT_TYPES = ("text", "input_text", "output_text")
 
+_MARKER_KEY = "cache_control"
+"""For upstreams that cache a prompt only up to a marker."""
+
 
 def is_text(part: Any) -> bool:
     return type(part) is dict and part.get("type", "text") in _TEXT_TYPES and "text" in part
@@ -82,3 +85,21 @@ def with_reply_text(parts: list[Json], text: str, blank: Json) -> list[Json]:
         return parts
     first = next((index for index, part in enumerate(parts) if is_text(part)), len(parts))
     return [*parts[:first], blank | {"text": text}, *(part for part in parts[first:] if not is_text(part))]
+
+
+def has_markers(body: Json) -> bool:
+    messages = objects(body, "messages")
+    parts = [part for message in messages for part in objects(message, "content")]
+    nested = [inner for part in parts for inner in objects(part, "content")]
+    holders = (body, *objects(body, "system"), *objects(body, "tools"), *messages, *parts, *nested)
+    return any(holder.get(_MARKER_KEY) for holder in holders)
+
+
+def with_marker(holder: Json, key: str, marker: Json) -> Json:
+    """The holder with a marker on the last of its blocks under `key`, if it has any. Text is one block."""
+    blocks: Any = holder.get(key)
+    if blocks and type(blocks) is str:
+        blocks = [{"type": "text", "text": blocks}]
+    if not blocks or type(blocks) is not list or type(blocks[-1]) is not dict:
+        return holder
+    return holder | {key: [*blocks[:-1], blocks[-1] | {_MARKER_KEY: marker}]}

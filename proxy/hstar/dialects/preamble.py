@@ -9,8 +9,7 @@ import orjson
 from hstar.dialects.content import read_content
 from hstar.dialects.shapes import dig, objects
 from hstar.jsonio import Json
-from hstar.messages.items import Item, Role
-from hstar.messages.tokens import estimate_tokens
+from hstar.messages.items import Item, Role, estimate_tokens
 
 SYSTEM_ROLES = ("system", "developer")
 

@@ -9,8 +9,7 @@ from typing import Any
 
 from hstar.dialects.base import Dialect, Request
 from hstar.dialects.preamble import Preamble
-from hstar.messages.chain import extend_chain
-from hstar.messages.items import Call, Item, Placed, Role
+from hstar.messages.items import Call, Item, Placed, Role, extend_chain
 from hstar.messages.steps import end_of_task, starts_step
 from hstar.sanitize.first_sight import FirstSight
 

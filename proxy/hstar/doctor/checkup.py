@@ -14,7 +14,7 @@ from hstar.evaluation.client import RequestFailed
 from hstar.evaluation.target import Target, find_target, server_name_for, server_names
 from hstar.jsonio import Json
 from hstar.learning.evidence import Evidence, load_evidence
-from hstar.messages.tokens import estimate_tokens
+from hstar.messages.items import estimate_tokens
 from hstar.settings import Settings
 from hstar.store.base import StoreError
 from hstar.store.factory import DATABASE_NAME, open_store

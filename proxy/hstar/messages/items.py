@@ -1,19 +1,28 @@
-"""The neutral form of a conversation. Dialects map wire formats to items and edited items back."""
+"""The neutral form of a conversation: its items, their sizes, and the hashes by which they are recognised.
 
+Dialects map wire formats to items and edited items back.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from hashlib import blake2b
+from string import ascii_letters, digits, punctuation
 
 import orjson
 
 from hstar.jsonio import loads
-from hstar.messages.tokens import estimate_tokens
 
 FRAMING_TOKENS = 4
 ATTACHMENT_TOKENS = 800
 TEXT = 0
 """The position of an item's own text among its `parts`."""
+
+_WORDS = (ascii_letters + " ").encode()
+_SYMBOLS = (digits + punctuation).encode()
+
+LINK_BYTES = 16
 
 
 class Role(StrEnum):
@@ -113,6 +122,27 @@ def value_parts(item: Item) -> dict[int, tuple[int, str]]:
             part += 2
             found[part] = (number, name)
     return found
+
+
+def estimate_tokens(text: str) -> int:
+    """Without a tokenizer. The proxy scales this by what the server's `usage` reports.
+
+    Bytes are weighed by class, so that a dump of numbers is not mistaken for as much prose.
+    """
+    data = text.encode()
+    unwordy = data.translate(None, _WORDS)
+    other = len(unwordy.translate(None, _SYMBOLS))
+    words, symbols = len(data) - len(unwordy), len(unwordy) - other
+    return (words * 20 + symbols * 65 + other * 36 + 99) // 100
+
+
+def extend_chain(previous: bytes, items: Iterable[Item]) -> list[bytes]:
+    """One hash per item, each standing for that item and everything before it."""
+    links = []
+    for item in items:
+        previous = blake2b(previous + item.fingerprint, digest_size=LINK_BYTES).digest()
+        links.append(previous)
+    return links
 
 
 def _as_text(value: object) -> str:

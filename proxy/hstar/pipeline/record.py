@@ -22,8 +22,7 @@ from hstar.store.runs import MAX_RUNS, Runs
 from hstar.telemetry.cost import price_turn
 from hstar.telemetry.display import printable
 from hstar.telemetry.events import Event
-from hstar.telemetry.faults import contained
-from hstar.telemetry.metrics import Metrics
+from hstar.telemetry.metrics import Metrics, contained
 from hstar.upstream.dispatch import UpstreamResponse
 from hstar.upstream.routing import Route
 

@@ -14,8 +14,7 @@ from hstar.repair.checks import Expectation
 from hstar.repair.failure import holds_nothing, repair_prompt
 from hstar.repair.fix import Outcome, Verdict, repair
 from hstar.telemetry.events import Event
-from hstar.telemetry.faults import report_fault
-from hstar.telemetry.metrics import Metrics
+from hstar.telemetry.metrics import Metrics, report_fault
 from hstar.upstream.dispatch import UpstreamResponse, ask
 from hstar.upstream.routing import Upstreams
 

@@ -22,8 +22,7 @@ from hstar.pipeline.turn import Action, Attempt, Emit, History, Rewrite, Turn
 from hstar.pipeline.window import MAX_OVERFLOWS, fitting_cap, learn_from_overflow, overflow_in
 from hstar.runs.steering import UNSTEERED, plan_basis
 from hstar.telemetry.events import Event
-from hstar.telemetry.faults import report_fault
-from hstar.telemetry.metrics import Metrics
+from hstar.telemetry.metrics import Metrics, report_fault
 from hstar.upstream.routing import Route
 from hstar.upstream.server import Need
 from hstar.upstream.too_long import Overflow

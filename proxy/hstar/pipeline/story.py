@@ -30,8 +30,7 @@ from hstar.settings import Settings
 from hstar.store.ledger import Ledger
 from hstar.store.runs import Runs
 from hstar.telemetry.events import Event, Publish
-from hstar.telemetry.faults import contained, report_fault
-from hstar.telemetry.metrics import Metrics
+from hstar.telemetry.metrics import Metrics, contained, report_fault
 from hstar.upstream.routing import Upstreams
 
 

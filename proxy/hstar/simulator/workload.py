@@ -11,7 +11,7 @@ from random import Random
 import orjson
 
 from hstar.jsonio import Json
-from hstar.messages.tokens import estimate_tokens
+from hstar.messages.items import estimate_tokens
 from hstar.recordings.recording import Recording
 
 TURN_TOKENS = 800

@@ -1,6 +1,9 @@
 """Prometheus metrics. Traffic is counted as it passes; what has been learned is read at each scrape."""
 
-from collections.abc import Callable, Iterable, Sequence
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from traceback import format_tb
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 from prometheus_client.metrics import disable_created_metrics
@@ -11,6 +14,8 @@ from hstar.store.rows import LedgerRow
 from hstar.telemetry.events import Event
 from hstar.telemetry.labels import Places, Series
 from hstar.telemetry.learned import ProfileCollector
+
+log = logging.getLogger(__name__)
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -189,3 +194,18 @@ def _add(counter: Series[Counter], labels: tuple[str, ...], amount: float | None
     """An unknown amount is left out, and so is a negative one, which only a faulty server reports."""
     if amount is not None and amount >= 0:
         counter[labels].inc(amount)
+
+
+def report_fault(metrics: Metrics, step: str, error: BaseException) -> None:
+    """Count and log a fault of hstar's own. Its message stays out, since it may quote a prompt."""
+    metrics.failure(step)
+    log.error("%s failed with %s\n%s", step, type(error).__name__, "".join(format_tb(error.__traceback__)))
+
+
+@contextmanager
+def contained(metrics: Metrics, step: str) -> Iterator[None]:
+    """A block whose failure is reported and goes no further."""
+    try:
+        yield
+    except Exception as error:
+        report_fault(metrics, step, error)

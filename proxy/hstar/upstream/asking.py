@@ -5,8 +5,7 @@ from secrets import token_hex
 
 from hstar.adaptations import Support
 from hstar.dialects.base import Dialect, Request
-from hstar.dialects.fit.forms import Form
-from hstar.dialects.fit.trials import LEAST_GROWTH, LONG, SHORT, numbered_messages, shows_in_order, trial
+from hstar.dialects.fit.forms import LEAST_GROWTH, LONG, SHORT, Form, numbered_messages, shows_in_order, trial
 from hstar.dialects.shapes import only, without
 from hstar.errors import UpstreamError, complaint_in
 from hstar.upstream.dispatch import ask

@@ -16,7 +16,7 @@ import uvicorn
 from hstar.settings import Settings
 from hstar.settings.sources import SettingsError
 from hstar.telemetry.display import printable
-from hstar.telemetry.faults import contained
+from hstar.telemetry.metrics import contained
 from hstar.upstream.transport import PooledTransport
 from hstar.web.access import STATUS_PAGE
 from hstar.web.app import create_app

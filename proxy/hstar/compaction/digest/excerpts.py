@@ -14,8 +14,7 @@ from hstar.compaction.digest.sources import Origin, Source, file_name
 from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Mark, Piece, Pieces, Span
 from hstar.compaction.quoting import DigestBuffer, describe, quote
-from hstar.messages.items import Item
-from hstar.messages.tokens import estimate_tokens
+from hstar.messages.items import Item, estimate_tokens
 
 NAME_WORTH = 0.2
 """Against a line, in choosing passages. It is low because a name can be listed without its line."""

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from hstar.compaction.quoting import OWN_LABEL
 from hstar.messages.actions import Place, actions_of
-from hstar.messages.items import TEXT, Item
+from hstar.messages.items import TEXT, Item, estimate_tokens
 from hstar.messages.memo import PerItem
-from hstar.messages.tokens import estimate_tokens
 
 PASSAGE_LINES = 5
 PASSAGE_CHARS = 300

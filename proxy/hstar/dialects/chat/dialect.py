@@ -6,7 +6,7 @@ from hstar.dialects.base import JsonFormat, Reply, Request, Usage
 from hstar.dialects.calls import call_of
 from hstar.dialects.chat.family import ChatFamily, amended_message, lone_question, read_messages
 from hstar.dialects.chat.stream import ChatAssembler, chunks_of
-from hstar.dialects.markers import has_markers, with_marker
+from hstar.dialects.content import has_markers, with_marker
 from hstar.dialects.shapes import count, dig, objects, only, optional, positive, seconds, without
 from hstar.jsonio import Json
 

@@ -1,20 +1,25 @@
 """The forms of request that not every server takes, and how to tell that a server lacks one."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from enum import StrEnum
 
 from hstar.adaptations import Adaptation, Support
-from hstar.dialects.base import Request
+from hstar.dialects.base import Dialect, Request
 from hstar.dialects.fit.schemas import blames_schema
 from hstar.dialects.preamble import is_system
 from hstar.jsonio import Json
+from hstar.messages.items import Role
 
 CUSTOM_ENTRIES = ("custom_tool_call", "custom_tool_call_output")
 
 _OF_ORDER = re.compile(rb"alternat|consecutive|successive|after role|role order", re.IGNORECASE)
 _OF_ROLES = re.compile(rb"system|developer|\broles?\b", re.IGNORECASE)
 _OF_TOOL_TYPES = re.compile(rb"custom|namespace|type of 'item'|(?:tool|item)s?\W.{0,20}type", re.IGNORECASE)
+
+SHORT, LONG = "apple", "apple " * 60
+LEAST_GROWTH = 30
+"""Tokens by which LONG in place of SHORT lengthens a prompt that holds it, with any tokenizer."""
 
 
 class Form(StrEnum):
@@ -45,6 +50,13 @@ _ADAPTATIONS = {
     Form.REPEATED_ROLE: Adaptation.ALTERNATION,
     Form.ANY_SCHEMA: Adaptation.SCHEMAS,
     Form.TOKEN_COUNT: Adaptation.TOKEN_COUNT,
+}
+_ROLES = {
+    Form.FIRST_DEVELOPER: ("developer", "user"),
+    Form.SECOND_SYSTEM: ("system", "system", "user"),
+    Form.SECOND_DEVELOPER: ("system", "developer", "user"),
+    Form.LATER_SYSTEM: ("system", "user", "assistant", "user", "system"),
+    Form.LATER_DEVELOPER: ("system", "user", "assistant", "user", "developer"),
 }
 
 
@@ -95,3 +107,36 @@ def suspects(request: Request, complaint: bytes) -> Iterator[set[Form]]:
             yield {form for form in droppable_forms(request) if form.adaptation is adaptation}
     if blames_schema(complaint):
         yield {Form.ANY_SCHEMA}
+
+
+# Small requests that show whether a server takes a form whole.
+
+
+def numbered_messages(form: Form) -> list[Json]:
+    """Chat messages in this form, for a server that can show its prompt. None if the form is a tool's."""
+    return [{"role": role, "content": f"Line {at}."} for at, role in enumerate(_ROLES.get(form, ()))]
+
+
+def shows_in_order(prompt: str, messages: Sequence[Json]) -> bool:
+    places = [prompt.find(message["content"]) for message in messages]
+    return min(places) >= 0 and places == sorted(places)
+
+
+def trial(dialect: Dialect, like: Json, form: Form, text: str, greeting: str) -> Json:
+    """A request for one token, which holds the text in this form and nowhere else."""
+    body = dialect.with_output_cap(dialect.question(like, greeting), 1)
+    hello = dialect.message(Role.USER, greeting)
+    if form is Form.NAMESPACE_TOOL:
+        member = {"type": "function", "name": "b", "description": text, "parameters": {"type": "object"}}
+        return body | {"tools": [{"type": "namespace", "name": "a", "description": "A", "tools": [member]}]}
+    if form is Form.CUSTOM_TOOL:
+        call = {"type": "custom_tool_call", "call_id": "call00001", "name": "a", "input": "Hi"}
+        result = {"type": "custom_tool_call_output", "call_id": "call00001", "output": "Hi"}
+        tools = [{"type": "custom", "name": "a", "description": text}]
+        return dialect.with_messages(body, [hello, call, result]) | {"tools": tools}
+    roles = _ROLES[form]
+    tried = max(at for at, role in enumerate(roles) if role in ("system", "developer"))
+    messages = [
+        hello | {"role": role, "content": text if at == tried else greeting} for at, role in enumerate(roles)
+    ]
+    return dialect.with_messages(body, messages)

@@ -5,9 +5,8 @@ from typing import Any
 
 from hstar.dialects.base import Dialect, JsonFormat, Reply, Request, Usage
 from hstar.dialects.chat.family import lone_question, read_messages
-from hstar.dialects.content import read_content, reply_text, with_reply_text
+from hstar.dialects.content import has_markers, read_content, reply_text, with_marker, with_reply_text
 from hstar.dialects.framing import NAMED_SSE
-from hstar.dialects.markers import has_markers, with_marker
 from hstar.dialects.messages.items import edit_message, read_message, with_inputs
 from hstar.dialects.messages.stream import MessagesAssembler, events_of, input_text
 from hstar.dialects.preamble import ToolKeys

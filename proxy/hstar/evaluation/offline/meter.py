@@ -9,8 +9,7 @@ import orjson
 
 from hstar.dialects.chat.family import read_message
 from hstar.jsonio import Json
-from hstar.messages.items import Item
-from hstar.messages.tokens import estimate_tokens
+from hstar.messages.items import Item, estimate_tokens
 
 
 class Work(NamedTuple):

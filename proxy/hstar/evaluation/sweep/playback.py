@@ -15,8 +15,7 @@ from hstar.dialects.chat.family import read_message
 from hstar.dialects.shapes import only
 from hstar.evaluation.client import ChatClient
 from hstar.jsonio import Json
-from hstar.messages.items import Item, Role
-from hstar.messages.tokens import estimate_tokens
+from hstar.messages.items import Item, Role, estimate_tokens
 from hstar.recordings.recording import Recording, turn_starts
 
 _WRITTEN_ACTION = re.compile(r"^(?:```|<\w|\{|Action:)", re.MULTILINE)
