@@ -8,9 +8,8 @@ import click
 from corpus import clones_option, manifest_option, recordings
 
 from hstar.conversation.assess import Conditions
-from hstar.evaluation.offline.arms import Arm, DropOldest, Whole
-from hstar.evaluation.offline.rerun import Tally, rerun
-from hstar.evaluation.offline.savings import hstar_arm
+from hstar.evaluation.offline.arms import Arm, DropOldest, Hstar, Whole
+from hstar.evaluation.offline.replay import Tally, replay
 from hstar.learning.workload import WorkloadStats
 from hstar.recordings.recording import Recording
 from hstar.settings import Tuning
@@ -23,9 +22,8 @@ HEADINGS = ("", "Simulated time", "Instructions kept", "Rereads", "Names missing
 
 def arms_for(recording: Recording) -> dict[str, Arm]:
     def hstar(**tuning: str) -> Arm:
-        return hstar_arm(
-            recording, Conditions(Tuning(**tuning), MACHINE.window, MACHINE.speeds), WorkloadStats()
-        )
+        conditions = Conditions(Tuning(**tuning), MACHINE.window, MACHINE.speeds)
+        return Hstar.starting(conditions, WorkloadStats(), recording.tools)
 
     return {
         "No compaction": Whole(),
@@ -53,7 +51,7 @@ def main(manifest: Path, clones: str) -> None:
     for count, recording in enumerate(recordings(manifest, clones, "test"), 1):
         click.echo(f"{count}: {recording.name}", err=True)
         for name, arm in arms_for(recording).items():
-            tallies[name] += asyncio.run(rerun(recording, arm, MACHINE.speeds))
+            tallies[name] += asyncio.run(replay(recording, arm, MACHINE.speeds)).tally
     rows = [HEADINGS, ["---"] * len(HEADINGS), *([name, *cells(tally)] for name, tally in tallies.items())]
     click.echo(f"{count} conversations, {tallies['hstar'].turns:,} turns\n")
     click.echo("\n".join(f"| {' | '.join(row)} |" for row in rows))

@@ -9,11 +9,20 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from hstar.compactor.compactor import Change, Compactor
+from hstar.conversation.assess import Conditions
+from hstar.conversation.cell import StateCell
+from hstar.conversation.decide import Assessment, Rules
 from hstar.conversation.forwarding import Recipient, forwarded
+from hstar.conversation.prompt import Prompt
+from hstar.conversation.savings import CompactionCost
+from hstar.conversation.state import ConversationState
 from hstar.dialects.registry import CHAT
-from hstar.evaluation.offline.following import Follower
+from hstar.dialects.transcript import Transcript, read_transcript
 from hstar.evaluation.offline.meter import Reader, Work
 from hstar.jsonio import Json
+from hstar.learning.samples import Measurement
+from hstar.learning.workload import WorkloadStats
 from hstar.recordings.recording import turn_starts
 
 WHOLE, HSTAR, DROP, SUMMARY = ARMS = ("no compaction", "hstar", "drop oldest", "summary at 80%")
@@ -53,23 +62,55 @@ class Whole(Arm):
 
 @dataclass
 class Hstar(Arm):
-    follower: Follower
-    fixed: Json
-    """The request's tools, if it has any."""
+    """The proxy's own steps: its compactor rewrites each request, and its cell learns from each reply."""
+
+    compactor: Compactor
+    tools: list[Json] | None
+    making_seconds: float
+    """What a compaction is taken to cost. The time that it takes here would differ from run to run."""
+    compactions: tuple[Change, ...] = ()
+    _transcript: Transcript = field(default_factory=Transcript)
+    _sent: Prompt | None = None
+
+    @classmethod
+    def starting(cls, conditions: Conditions, typical: WorkloadStats, tools: list[Json] | None) -> Self:
+        cell = StateCell(ConversationState.starting_from(typical))
+        return cls(Compactor(cell, conditions, Rules.of(conditions.tuning)), tools, typical.making_seconds)
 
     async def fit(self, history: list[Json]) -> list[Json]:
-        request = CHAT.read({"messages": history} | self.fixed)
-        assessment, _ = await self.follower.see(request)
-        messages: list[Json] = forwarded(CHAT, request, assessment.prompt, Recipient("")).body["messages"]
+        """The history must extend the one before."""
+        request, known = CHAT.read({"messages": history, "tools": self.tools}), self._transcript
+        first_sight = self.compactor.rules.first_sight
+        self._transcript = read_transcript(CHAT, request, first_sight, known, len(known.messages))
+        assessment, change = await self.compactor.advance(self._transcript)
+        if change and change.is_compaction:
+            self.compactions += (change,)
+        self._sent = assessment.prompt
+        messages: list[Json] = forwarded(CHAT, request, self._sent, Recipient("")).body["messages"]
         return messages
 
-    def served(self, work: Work) -> None:
-        self.follower.served(work)
+    @property
+    def latest(self) -> Assessment:
+        return self.compactor.current(self._transcript)
 
-    def fork(self) -> "Hstar":
-        conditions = self.follower.compactor.conditions
-        when_full = conditions.tuning.model_copy(update={"threshold": "100%"})
-        return replace(self, follower=self.follower.fork(replace(conditions, tuning=when_full)))
+    def served(self, work: Work) -> None:
+        assert self._sent
+        cell, speeds = self.compactor.cell, self.compactor.conditions.speeds
+        tokens = cell.state.calibration.tokens(self._sent.size)  # there is no server to count them
+        seen = Measurement(
+            at=0,
+            prompt_tokens=tokens,
+            output_tokens=work.generated,
+            cached_tokens=max(0, tokens - work.prefilled),
+            total_wait=speeds.seconds(*work) if speeds else 0,
+        )
+        cost = CompactionCost(self.making_seconds) if cell.state.owes_rebuild else None
+        cell.took_turn(self._sent, seen, speeds, cost)
+
+    def fork(self) -> Self:
+        cell, conditions = self.compactor.cell.forked(), self.compactor.conditions
+        when_full = replace(conditions, tuning=conditions.tuning.model_copy(update={"threshold": "100%"}))
+        return replace(self, compactor=replace(self.compactor, cell=cell, conditions=when_full))
 
 
 @dataclass

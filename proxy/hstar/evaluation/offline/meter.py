@@ -7,8 +7,11 @@ from typing import NamedTuple
 
 import orjson
 
+from hstar.conversation.shown import as_shown
 from hstar.dialects.chat.family import read_message
+from hstar.dialects.transcript import Transcript
 from hstar.jsonio import Json
+from hstar.learning.reasoning import Shown
 from hstar.messages.items import Item, estimate_tokens
 
 
@@ -43,13 +46,16 @@ class Meter:
     """The server's tokens for each estimated one."""
     fixed: int = 0
     """The size of what comes before the items in every prompt."""
+    shown: Shown = Shown.ALL
+    """The earlier reasoning that its template keeps."""
     held: Sequence[Item] = ()
 
     @classmethod
-    def beside(cls, tools: list[Json] | None, scale: float) -> "Meter":
-        return cls(scale, estimate_tokens(orjson.dumps(tools).decode()) if tools else 0)
+    def beside(cls, tools: list[Json] | None, scale: float, shown: Shown = Shown.ALL) -> "Meter":
+        return cls(scale, estimate_tokens(orjson.dumps(tools).decode()) if tools else 0, shown)
 
     def serve(self, prompt: Sequence[Item], reply: Sequence[Item]) -> Work:
+        prompt = as_shown(Transcript(items=list(prompt)), self.shown).items
         cached = self.fixed + _shared_size(self.held, prompt) if self.held else 0
         self.held = [*prompt, *reply]
         sizes = cached, self.fixed + sum(item.size for item in prompt), sum(item.size for item in reply)

@@ -6,10 +6,8 @@ from rich.table import Table
 from rich.text import Text
 
 from hstar.conversation.assess import Conditions
-from hstar.dialects.registry import CHAT
 from hstar.evaluation.offline.arms import Hstar, Whole
-from hstar.evaluation.offline.following import Follower
-from hstar.evaluation.offline.rerun import Tally, rerun
+from hstar.evaluation.offline.replay import Replayed, Tally, replay
 from hstar.evaluation.showing import new_table
 from hstar.learning.curves import Speeds
 from hstar.learning.workload import WorkloadStats
@@ -17,10 +15,6 @@ from hstar.recordings.recording import Recording
 from hstar.telemetry import display
 
 NAME_CHARS = 20
-
-
-def hstar_arm(recording: Recording, conditions: Conditions, typical: WorkloadStats) -> Hstar:
-    return Hstar(Follower.starting(CHAT, conditions, typical), {"tools": recording.tools})
 
 
 @dataclass
@@ -31,12 +25,17 @@ class Savings:
     rows: list[tuple[str, Tally, Tally]] = field(default_factory=list)
     """Each conversation's name, and its tallies without hstar and with it."""
 
-    async def add(self, recording: Recording) -> None:
-        arms = Whole(), hstar_arm(recording, self.conditions, self.typical)
+    async def add(self, recording: Recording) -> tuple[Hstar, Replayed]:
+        """Returns hstar's side, as the replay left it."""
+        hstar = Hstar.starting(self.conditions, self.typical, recording.tools)
         whole, compacted = [
-            await rerun(recording, arm, self.speeds, self.typical.token_scale) for arm in arms
+            await replay(
+                recording, arm, self.speeds, self.typical.token_scale, self.conditions.reasoning_shown
+            )
+            for arm in (Whole(), hstar)
         ]
-        self.rows.append((recording.name, whole, compacted))
+        self.rows.append((recording.name, whole.tally, compacted.tally))
+        return hstar, compacted
 
     def table(self) -> Table:
         table = new_table("", "Turns", "Without", "With", "Saved", "Instructions kept", "Rereads")

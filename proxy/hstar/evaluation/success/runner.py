@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 
 from hstar.conversation.assess import Conditions
-from hstar.dialects.registry import CHAT
 from hstar.evaluation.client import ChatClient, RequestFailed
 from hstar.evaluation.offline import arms
-from hstar.evaluation.offline.following import Follower
 from hstar.evaluation.offline.meter import Meter
 from hstar.evaluation.showing import Bar
 from hstar.evaluation.success.checks import Demand
@@ -43,10 +41,6 @@ class Evaluation:
     @property
     def protocol(self) -> Protocol:
         return PROTOCOLS[self.journal.setup.protocol]
-
-    @cached_property
-    def tools(self) -> Json:
-        return {"tools": self.protocol.tools} if self.protocol.tools else {}
 
     async def run(self, tasks: int) -> None:
         """Raises RequestFailed."""
@@ -91,16 +85,15 @@ class Evaluation:
     async def _check(
         self, task: Task, kind: str, demand: Demand, model: Model, arm: arms.Arm, meter: Meter
     ) -> Outcome:
-        workspace, history = (
-            task.workspace.fork(),
-            [*task.messages, {"role": "user", "content": demand.request}],
-        )
+        workspace = task.workspace.fork()
+        history = [*task.messages, {"role": "user", "content": demand.request}]
         outcome = Outcome(kind=kind, passed=False, rereads=0, replies=[], work=[])
         for _ in range(TURNS_PER_CHECK):
             sent = await arm.fit(history)
             reply = await model.ask(sent, self.journal.setup.reply_tokens)
             work = meter.serve(items_of(sent), [item_of(reply)])
             outcome.work.append(work._replace(generated=model.attempt.served[-1].generated))
+            arm.served(outcome.work[-1])
             prose, command = self.protocol.read(reply)
             outcome.replies.append(prose if command is None else f"{prose}\n$ {command}".lstrip())
             if command is not None:
@@ -123,7 +116,7 @@ class Evaluation:
                 learned = speeds if speeds and speeds.progress >= 1 else None
                 conditions = Conditions(self.tuning, setup.window, learned, setup.reply_tokens)
                 typical = WorkloadStats(token_scale=meter.scale)
-                return arms.Hstar(Follower.starting(CHAT, conditions, typical), self.tools)
+                return arms.Hstar.starting(conditions, typical, self.protocol.tools)
             case arms.DROP:
                 return arms.DropOldest(window, full_share)
             case arms.SUMMARY:
@@ -155,6 +148,7 @@ class Evaluation:
 
     def _model(self, task: int, arm: str) -> Model:
         journal, setup = self.journal, self.journal.setup
-        fixed = {"model": setup.model, "temperature": 0} | self.tools | setup.extra_body
+        tools = {"tools": self.protocol.tools} if self.protocol.tools else {}
+        fixed = {"model": setup.model, "temperature": 0} | tools | setup.extra_body
         save = partial(journal.save, self.path)
         return Model(self.client, fixed, journal, journal.attempt(task, arm), self._meter(), save)

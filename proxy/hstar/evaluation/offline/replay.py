@@ -7,6 +7,7 @@ first rereads it: it repeats the step that held most of what it lacks, and that 
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from hstar.clients.transcript import Gathered, call_of
 from hstar.dialects.chat.family import read_message
@@ -15,6 +16,7 @@ from hstar.evaluation.offline.meter import Meter, Reader
 from hstar.evaluation.retention import Retention, lines_in, names_in, written_in
 from hstar.jsonio import Json
 from hstar.learning.curves import Speeds
+from hstar.learning.reasoning import Shown
 from hstar.messages.items import Item, Role
 from hstar.messages.speakers import Speaker, is_output, utterances
 from hstar.recordings.recording import Recording, turn_starts
@@ -45,9 +47,18 @@ class Tally:
         return Tally(**{name: value + getattr(other, name) for name, value in vars(self).items()})
 
 
-async def rerun(recording: Recording, arm: Arm, speeds: Speeds, scale: float = 1) -> Tally:
-    history, reader, meter = _History(), Reader(), Meter.beside(recording.tools, scale)
-    starts, tally = set(turn_starts(recording.messages)), Tally()
+class Replayed(NamedTuple):
+    tally: Tally
+    messages: list[Json]
+    added: list[int]
+    """The positions of those messages that are rereads, and so not in the recording."""
+
+
+async def replay(
+    recording: Recording, arm: Arm, speeds: Speeds, scale: float = 1, shown: Shown = Shown.ALL
+) -> Replayed:
+    history, reader, meter = _History(), Reader(), Meter.beside(recording.tools, scale, shown)
+    starts, tally, added = set(turn_starts(recording.messages)), Tally(), list[int]()
     for position, message in enumerate(recording.messages):
         for rereads in range(REREADS_PER_TURN + 1 if position in starts else 0):
             prompt = reader.items(await arm.fit(history.messages[:]))
@@ -55,14 +66,15 @@ async def rerun(recording: Recording, arm: Arm, speeds: Speeds, scale: float = 1
             step = history.step_with(lacking) if rereads < REREADS_PER_TURN else []
             work = meter.serve(prompt, [read_message(step[0], "") if step else reply])
             arm.served(work)
-            tally += Tally(seconds=speeds.seconds(*work), rereads=bool(step)) + (
-                Tally() if rereads else counted
-            )
+            tally += Tally(seconds=speeds.seconds(*work), rereads=bool(step))
+            if not rereads:
+                tally += counted
             if not step:
                 break
+            added += range(len(history.messages), len(history.messages) + len(step))
             history.add(*step)
         history.add(message)
-    return tally
+    return Replayed(tally, history.messages, added)
 
 
 class _History:
