@@ -38,7 +38,7 @@ def clip(text: str, limit: int) -> str:
 
 
 def holds_nothing(output: str) -> bool:
-    """The prompt has none of the conversation, so from such output a model could only make values up."""
+    """A repair prompt has none of the conversation, so from this a model could only make values up."""
     return re.fullmatch(r"(```\w*+\s*+(```)?)?", output.strip()) is not None
 
 

@@ -83,7 +83,7 @@ class Store(ABC):
     def expire(self, trust_clock: bool = False) -> None:
         """Remove unused plans and old ledger rows."""
         now = time.time()
-        self._expire(now if trust_clock else believed_time(now, self._last_turn(now - PROBATION_SECONDS)))
+        self._expire(now if trust_clock else _believed_time(now, self._last_turn(now - PROBATION_SECONDS)))
 
     @abstractmethod
     def _last_turn(self, before: float) -> float | None:
@@ -96,7 +96,7 @@ class Store(ABC):
     def close(self) -> None: ...
 
 
-def believed_time(now: float, last_settled_turn: float | None) -> float:
+def _believed_time(now: float, last_settled_turn: float | None) -> float:
     """The time to expire by. A long pause and a wrong clock look alike, and deleting cannot be undone."""
     return last_settled_turn if last_settled_turn and now - last_settled_turn > LEAP_SECONDS else now
 

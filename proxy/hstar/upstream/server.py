@@ -37,14 +37,6 @@ class Server:
         return (kind is not None and BACKENDS[kind].self_hosted) or _is_loopback(self.link.url)
 
 
-def _is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
 class Timing:
     """Gets replies that can be timed, by what one server has shown of itself in each dialect.
 
@@ -89,3 +81,11 @@ class Timing:
     def note_refusal(self, backend: BackendSpec, dialect: Dialect) -> None:
         if not backend.can_stream:
             self._refuses_streams.add(dialect.name)
+
+
+def _is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -30,10 +30,8 @@ class Access:
         self._metrics_key = settings.metrics_key and _digest(settings.metrics_key.get_secret_value())
         self._keys: list[tuple[bytes, Caller]] = []
         for name, workspace in settings.workspaces.items():
-            tuning, allow_lists = (
-                settings.tuning_for(workspace),
-                (settings.allowed_models, workspace.allowed_models),
-            )
+            tuning = settings.tuning_for(workspace)
+            allow_lists = (settings.allowed_models, workspace.allowed_models)
             caller = Caller(
                 workspace.tenant, name, tuning, workspace.model, allow_lists, _rules(tuning), has_key=True
             )

@@ -75,26 +75,24 @@ class Inspection:
     in_prompt: bool
 
 
-def render_run(
+def _render_run(
+    caller: Caller,
     rows: Sequence[LedgerRow],
     steering: Steering,
     prompt: Prompt | None,
-    *,
-    workspace: str | None,
-    may_inspect: bool,
-    query: str = "",
-    start: int = 0,
+    query: str,
+    start: int,
 ) -> str:
     account = Account(rows)
     return render(
         "run.html",
-        workspace=workspace,
+        workspace=caller.workspace if caller.has_key else None,
         account=account,
         compactions=account.compactions[::-1][:LATEST_COMPACTIONS],
         self_compacting=self_compacting(rows),
         steering=steering,
         wishes=wishes(steering),
-        may_inspect=may_inspect,
+        may_inspect=caller.tuning.inspect,
         inspection=prompt and _inspect(prompt, steering, pattern_for(query), start),
         page_size=PAGE_MESSAGES,
         query=query,
@@ -122,14 +120,8 @@ def _inspect(prompt: Prompt, steering: Steering, pattern: re.Pattern[str] | None
 
     pairs = [*map(paired, messages[start : start + PAGE_MESSAGES])]
     shows_preamble = in_preamble if pattern else bool(preamble) and not start
-    return Inspection(
-        Excerpt.of(preamble, pattern) if shows_preamble else None,
-        pairs,
-        start,
-        len(messages),
-        in_history,
-        in_prompt,
-    )
+    excerpt = Excerpt.of(preamble, pattern) if shows_preamble else None
+    return Inspection(excerpt, pairs, start, len(messages), in_history, in_prompt)
 
 
 def _strings_in(value: object) -> Iterator[str]:
@@ -154,17 +146,9 @@ def run_routes(ledger: Ledger, runs: Runs) -> APIRouter:
         caller: Caller = request.scope["caller"]
         if len(q) > MAX_QUERY_CHARS:
             raise RequestError(400, "invalid_value", f"Search for at most {MAX_QUERY_CHARS:,} characters.")
-        page = await asyncio.to_thread(
-            render_run,
-            await rows_of(caller, run),
-            await runs.steering(caller.workspace, run),
-            runs.prompts.get(caller.workspace, run) if caller.tuning.inspect else None,
-            workspace=caller.workspace if caller.has_key else None,
-            may_inspect=caller.tuning.inspect,
-            query=q,
-            start=max(0, start),
-        )
-        return html(page)
+        rows, steering = await rows_of(caller, run), await runs.steering(caller.workspace, run)
+        prompt = runs.prompts.get(caller.workspace, run) if caller.tuning.inspect else None
+        return html(await asyncio.to_thread(_render_run, caller, rows, steering, prompt, q, max(0, start)))
 
     @router.post(RUN_PAGES + "{run}/{action}")
     async def act(request: Request, run: str, action: str) -> Response:
