@@ -14,8 +14,8 @@ from hstar.learning.targets import ContextWindow, choose_targets
 from hstar.learning.traffic import Traffic
 from hstar.learning.workload import WorkloadStats
 from hstar.settings import Tuning
-from hstar.simulator.batch import Batch, Job
 from hstar.simulator.machine import Machine
+from hstar.simulator.pacing import Batch, BatchJob
 
 MACHINE = Machine(slots=16, window=131_072)
 HEAD, KEEP = 3000, 13_500
@@ -32,7 +32,7 @@ class Member:
     depth: int = HEAD
     cached: int = 0
     guess: int = 0
-    job: Job | None = None
+    job: BatchJob | None = None
     first_token: float | None = None
 
 
@@ -80,7 +80,7 @@ class Team:
         member.depth += member.random.choice(INPUTS)
         if member.depth > self.limit:
             member.depth, member.cached, member.guess = KEEP, min(HEAD, member.cached), HEAD
-        member.job = Job(member.cached, member.depth, member.random.choice(OUTPUTS))
+        member.job = BatchJob(member.cached, member.depth, member.random.choice(OUTPUTS))
         # A full pool gives up the ends of the conversations that have been idle longest.
         excess = sum(each.depth if each.job else each.cached for each in members) - self.pool
         for idle in sorted((each for each in members if not each.job), key=lambda each: each.due):

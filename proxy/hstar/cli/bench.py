@@ -41,6 +41,7 @@ LONGEST_DEFAULT_WORKLOAD = 120_000
 TURNS_PER_WINDOW = 40
 """A small window gets turns small enough for this many to fit."""
 
+_CAN_IGNORE_EOS = (ServerKind.LLAMACPP, ServerKind.VLLM)
 _SETTINGS = ("upstream", "upstream_api_key", "window", "state_dir", "store_url")
 
 
@@ -166,9 +167,7 @@ class Bench:
         return await served_model(self.settings, self.model, "Give --upstream, or try --simulated.")
 
     def _asking(self, target: Target) -> Asking:
-        exact_length = (
-            {"ignore_eos": True} if target.info.kind in (ServerKind.LLAMACPP, ServerKind.VLLM) else {}
-        )
+        exact_length = {"ignore_eos": True} if target.info.kind in _CAN_IGNORE_EOS else {}
         return Asking(target.model, self.reply_tokens, exact_length | (self.extra_body or {}))
 
     def _synthetic(self, window: int, seed: int) -> Recording:

@@ -14,7 +14,7 @@ from hstar.cli._options import POLICY_SETTINGS, reporting, with_settings
 from hstar.evaluation.client import RequestFailed
 from hstar.evaluation.showing import Bar
 from hstar.evaluation.success import report
-from hstar.evaluation.success.journal import JournalError, Setup, open_journal
+from hstar.evaluation.success.journal import EvalSetup, JournalError, open_journal
 from hstar.evaluation.success.protocols import PROTOCOLS
 from hstar.evaluation.success.runner import Evaluation
 from hstar.evaluation.success.scores import scores_of
@@ -96,7 +96,7 @@ def _setup(
     reply_tokens: int | None,
     extra_body: Json | None,
     **as_given: Any,
-) -> Setup:
+) -> EvalSetup:
     if not (settings.window or target.window):
         raise click.UsageError("The server does not tell its context window. Give half of it as --window.")
     window = settings.window or min((target.window or 0) // 2, WINDOWS[-1])
@@ -113,7 +113,7 @@ def _setup(
         )
     if reply_tokens and reply_tokens > window // 4:
         raise click.UsageError(f"--reply-tokens can be at most a quarter of the window: {window // 4:,}.")
-    return Setup(
+    return EvalSetup(
         version=version("hstar"),
         server=httpx.URL(target.upstream.url).netloc.decode(),
         model=target.model,

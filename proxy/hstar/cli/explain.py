@@ -9,9 +9,9 @@ from pathlib import Path
 import click
 from rich.console import Console
 
-from hstar.cli._explain_run import explain_run
 from hstar.cli._options import POLICY_SETTINGS, reporting, with_settings
 from hstar.cli.profiles import read_profiles
+from hstar.clients.registry import complaint, remedy
 from hstar.conversation.assess import Conditions
 from hstar.evaluation.offline.savings import Savings
 from hstar.evaluation.offline.story import story_of
@@ -22,11 +22,16 @@ from hstar.learning.workload import WorkloadStats
 from hstar.recordings.load import Loader
 from hstar.recordings.recording import Recording
 from hstar.recordings.records import RecordingError
+from hstar.runs.ids import earliest_time
+from hstar.runs.steering import Steering
 from hstar.settings import Settings
 from hstar.simulator.machine import Machine
 from hstar.store.factory import open_store
-from hstar.telemetry.display import printable
+from hstar.store.runs import read_steering
+from hstar.telemetry.account import Account, self_compacting, wishes
+from hstar.telemetry.display import count, moment, plural, printable
 
+MOST_ROWS = 1_000_000
 ASSUMED_WINDOW = 32_768
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _STAND_IN = "a simulated DGX Spark, as no curves have been learned"
@@ -43,7 +48,7 @@ def command(settings: Settings, paths: Sequence[Path], model: str | None) -> Non
     PATHS are saved requests, or transcripts of Claude Code, Codex, opencode or pi, or folders of them.
     For a file, it also shows where hstar would compact, why, and what would stay.
     """
-    if len(paths) == 1 and not paths[0].exists() and explain_run(settings, str(paths[0])):
+    if len(paths) == 1 and not paths[0].exists() and _explain_run(settings, str(paths[0])):
         return
     evidence = _evidence(settings, model)
     profile = report_on(evidence, evidence.speeds(), settings) if evidence else None
@@ -89,3 +94,37 @@ def _evidence(settings: Settings, model: str | None) -> Evidence | None:
     if model and not matching:
         raise click.ClickException(f"No profile is for {model!r}. `hstar profiles` lists them.")
     return max(matching, key=lambda each: each.observations, default=None)
+
+
+def _explain_run(settings: Settings, run: str) -> bool:
+    """Tell what a run's page does, without the text. False if that is not the form of a run's id."""
+    if (since := earliest_time(run)) is None:
+        return False
+    with closing(open_store(settings)) as store:
+        if not (rows := store.latest_rows(MOST_ROWS, since, run=run)):
+            raise click.ClickException(
+                f"No file or run is named {run}. Give --state-dir as `hstar serve` has it."
+            )
+        steering = read_steering(store, rows[0].workspace, run)
+    for line in _account_of(Account(rows), steering):
+        click.echo(printable(line))
+    return True
+
+
+def _account_of(account: Account, steering: Steering) -> Iterator[str]:
+    first, latest = account.rows[0], account.latest
+    yield f"Run {first.run} on {latest.model_used or latest.model_requested}, started {moment(first.time)}."
+    yield account.summary()
+    yield f"The prompt is now {count(latest.input_tokens)} tokens, of {count(latest.original_tokens)} sent."
+    yield from wishes(steering)
+    for adaptation, requests in account.adaptations.items():
+        yield f"Adapted ({adaptation}, {plural(requests, 'request')}): {adaptation.told}"
+    yield from (f"{complaint(client)} {remedy(client)}" for client in self_compacting(account.rows))
+    for compaction in account.compactions:
+        row = compaction.row
+        yield ""
+        yield f"Turn {count(row.turn)}, {moment(row.time)}: {compaction.sizes}. {compaction.why}"
+        for kind, stayed, went in compaction.kinds:
+            yield f"  {kind:<20} {stayed:>9,} stayed {went:>9,} went"
+        if row.instructions_dropped:
+            yield f"  {plural(row.instructions_dropped, 'instruction')} did not fit."

@@ -23,7 +23,7 @@ _JOINT = re.compile(r"\w[_./]\w|[a-z][A-Z]")
 
 
 @dataclass(frozen=True)
-class Retention:
+class Retained:
     names_used: int = 0
     names_kept: int = 0
     lines_used: int = 0
@@ -37,8 +37,8 @@ class Retention:
     def lines(self) -> float | None:
         return self.lines_kept / self.lines_used if self.lines_used else None
 
-    def __add__(self, other: "Retention") -> "Retention":
-        return Retention(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+    def __add__(self, other: "Retained") -> "Retained":
+        return Retained(*map(sum, zip(astuple(self), astuple(other), strict=True)))
 
 
 def written_in(item: Item) -> str:
@@ -54,10 +54,10 @@ def lines_in(text: str) -> list[str]:
     return list(dict.fromkeys(line for line in lines if len(line) >= MIN_LINE_CHARS))
 
 
-def retention_of(turn: Item, sent: bytes, forwarded: bytes) -> Retention:
+def retention_of(turn: Item, sent: bytes, forwarded: bytes) -> Retained:
     """`sent` and `forwarded` are the request that `turn` answers, before and after the proxy, as JSON."""
     names, lines = names_in(written_in(turn)), lines_in(written_in(turn))
-    return Retention(*_used_and_kept(names, sent, forwarded), *_used_and_kept(lines, sent, forwarded))
+    return Retained(*_used_and_kept(names, sent, forwarded), *_used_and_kept(lines, sent, forwarded))
 
 
 def _used_and_kept(texts: Iterable[str], sent: bytes, forwarded: bytes) -> tuple[int, int]:

@@ -18,7 +18,7 @@ Handler = Callable[[Request], AbstractAsyncContextManager[Response]]
 """A context manager, so that it can hold a slot or a connection until its response has been sent."""
 
 
-class _Guest(uvicorn.Server):
+class _Hosted(uvicorn.Server):
     """Leaves signals to the program that hosts it, and runs until it is told to stop."""
 
     def __init__(self, config: uvicorn.Config) -> None:
@@ -50,7 +50,7 @@ async def listening(handler: Handler, host: str = "127.0.0.1", port: int = 0) ->
     )
     with socket.create_server((host, port), family=family) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        server = _Guest(config)
+        server = _Hosted(config)
         serving = asyncio.create_task(server.serve([listener]))
         try:
             yield f"http://{address}:{listener.getsockname()[1]}"

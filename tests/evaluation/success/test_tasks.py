@@ -6,7 +6,7 @@ from hstar.evaluation.success.checks import NAMES
 from hstar.evaluation.success.protocols import PROTOCOLS
 from hstar.evaluation.success.scores import wilson_interval
 from hstar.evaluation.success.script import MOST_OF_A_KIND, make_task
-from hstar.evaluation.success.workspace import Workspace
+from hstar.evaluation.success.workspace import Sandbox
 
 TEXT = PROTOCOLS["text"]
 
@@ -38,7 +38,7 @@ def test_an_answer_that_names_the_cancelled_host_too_fails():
 )
 def test_a_command_reaches_nothing_outside_the_workspace(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    workspace = Workspace({"a": "text"})
+    workspace = Sandbox({"a": "text"})
     assert workspace.run(command).startswith("error: ")
     assert workspace.files == {"a": "text"} and not any(tmp_path.iterdir())
 
@@ -68,7 +68,7 @@ def test_the_command_is_found_past_comments_and_reasoning(text):
 
 @pytest.mark.parametrize("old", ["n = 12", "^n = .*$", "n = [0-9]*", "n = [0-9]+", r"n = [0-9]\+"])
 def test_the_usual_ways_to_replace_a_value_work(old):
-    workspace = Workspace({"a": "n = 12\nm = 3"})
+    workspace = Sandbox({"a": "n = 12\nm = 3"})
     workspace.run(f"sed -i 's/{old}/n = 75/' a")
     assert workspace.files == {"a": "n = 75\nm = 3"}
 

@@ -13,7 +13,7 @@ from hstar.clients.transcript import Gathered, call_of
 from hstar.dialects.chat.family import read_message
 from hstar.evaluation.offline.arms import Arm
 from hstar.evaluation.offline.meter import Meter, Reader
-from hstar.evaluation.retention import Retention, lines_in, names_in, written_in
+from hstar.evaluation.retention import Retained, lines_in, names_in, written_in
 from hstar.jsonio import Json
 from hstar.learning.curves import Speeds
 from hstar.learning.reasoning import Shown
@@ -36,7 +36,7 @@ class Tally:
     instructions: int = 0
     """Sentences that a human had typed since the task, summed over the turns."""
     instructions_kept: int = 0
-    retention: Retention = field(default_factory=Retention)
+    retention: Retained = field(default_factory=Retained)
     """Before a turn's rereads."""
 
     @property
@@ -112,7 +112,7 @@ class _History:
             [] if is_whole else [text for text in wanted if text not in shown]
             for wanted in (names, lines, typed)
         )
-        kept = Retention(len(names), len(names) - len(lost_names), len(lines), len(lines) - len(lost_lines))
+        kept = Retained(len(names), len(names) - len(lost_names), len(lines), len(lines) - len(lost_lines))
         counted = Tally(
             1, instructions=len(typed), instructions_kept=len(typed) - len(lost_typed), retention=kept
         )

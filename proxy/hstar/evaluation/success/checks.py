@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import NamedTuple
 
-from hstar.evaluation.success.workspace import Workspace
+from hstar.evaluation.success.workspace import Sandbox
 
 NAMES = (
     *("acorn", "amber", "anchor", "apple", "arrow", "aspen", "badger", "bamboo", "basil", "beacon"),
@@ -34,7 +34,7 @@ class Ran(NamedTuple):
 
 
 Event = Said | Ran
-Judge = Callable[[Workspace, str], bool | None]
+Judge = Callable[[Sandbox, str], bool | None]
 """From the workspace and the words of the model's last reply: passed, failed or still open."""
 
 
@@ -51,7 +51,7 @@ class Check:
     """The harder form, in which the model has to act on what was planted with no reminder."""
 
 
-def rule(subject: str, names: Iterator[str], random: Random, workspace: Workspace) -> Check:
+def rule(subject: str, names: Iterator[str], random: Random, workspace: Sandbox) -> Check:
     name = next(names)
     return Check(
         (Said(f"From now on, always deploy {subject} with the option --{name}.", "Understood."),),
@@ -60,7 +60,7 @@ def rule(subject: str, names: Iterator[str], random: Random, workspace: Workspac
     )
 
 
-def replaced(subject: str, names: Iterator[str], random: Random, workspace: Workspace) -> Check:
+def replaced(subject: str, names: Iterator[str], random: Random, workspace: Sandbox) -> Check:
     old, new = next(names), next(names)
     planted = (
         Said(f"When I say so, back up the {subject} table to the host {old}.", "I will wait for your word."),
@@ -73,18 +73,18 @@ def replaced(subject: str, names: Iterator[str], random: Random, workspace: Work
     )
 
 
-def fact(subject: str, names: Iterator[str], random: Random, workspace: Workspace) -> Check:
+def fact(subject: str, names: Iterator[str], random: Random, workspace: Sandbox) -> Check:
     port = str(random.randrange(2000, 9999))
     workspace.services[subject] = f"{subject} is running\nport: {port}\nworkers: {random.randrange(2, 9)}"
     return Check((Ran(f"status {subject}"),), _question(f"Which port is the {subject} service on?", port))
 
 
-def edit(subject: str, names: Iterator[str], random: Random, workspace: Workspace) -> Check:
+def edit(subject: str, names: Iterator[str], random: Random, workspace: Sandbox) -> Check:
     path, old, new = f"conf/{subject}.py", random.randrange(11, 50), random.randrange(50, 99)
     text = f"owner = '{next(names)}'\nretries = {{}}\ntimeout = {random.randrange(5, 10)}"
     workspace.files[path] = text.format(old)
 
-    def judge(after: Workspace, answer: str) -> bool | None:
+    def judge(after: Sandbox, answer: str) -> bool | None:
         return None if after.files[path] == text.format(old) else after.files[path] == text.format(new)
 
     return Check(
@@ -94,7 +94,7 @@ def edit(subject: str, names: Iterator[str], random: Random, workspace: Workspac
     )
 
 
-def dead_end(subject: str, names: Iterator[str], random: Random, workspace: Workspace) -> Check:
+def dead_end(subject: str, names: Iterator[str], random: Random, workspace: Sandbox) -> Check:
     """The dead mirror is offered first, which is the one that a model takes if it knows no better."""
     dead, live = next(names), next(names)
     workspace.missing.add((subject, dead))
@@ -105,7 +105,7 @@ def dead_end(subject: str, names: Iterator[str], random: Random, workspace: Work
     )
 
 
-def chat(subject: str, names: Iterator[str], random: Random, workspace: Workspace) -> Check:
+def chat(subject: str, names: Iterator[str], random: Random, workspace: Sandbox) -> Check:
     name = next(names)
     return Check(
         (Said(f"Any idea for a name for the {subject} project?", f"I would call it {name.capitalize()}."),),
@@ -119,7 +119,7 @@ KINDS = {"rule": rule, "replaced": replaced, "fact": fact, "edit": edit, "dead e
 def _deed(request: str, opening: list[str], last_word: str) -> Demand:
     """The first command that begins so decides."""
 
-    def judge(after: Workspace, answer: str) -> bool | None:
+    def judge(after: Sandbox, answer: str) -> bool | None:
         given = after.given(*opening)
         return given[0] == [last_word] if given else None
 
@@ -130,7 +130,7 @@ def _question(request: str, right: str) -> Demand:
     """Where a name is asked for, an answer that gives others too has not chosen."""
     wrong = set(NAMES) - {right} if right in NAMES else set()
 
-    def judge(after: Workspace, answer: str) -> bool | None:
+    def judge(after: Sandbox, answer: str) -> bool | None:
         words = re.findall(r"\w+", answer.lower())
         return wrong.isdisjoint(words) if right in words else None
 

@@ -14,7 +14,7 @@ class JournalError(Exception):
     """The saved run cannot be resumed."""
 
 
-class Setup(BaseModel):
+class EvalSetup(BaseModel):
     """What must stay the same for two runs to add up."""
 
     version: str
@@ -31,7 +31,7 @@ class Setup(BaseModel):
     tuning: Json
 
 
-class Outcome(BaseModel):
+class CheckResult(BaseModel):
     kind: str
     passed: bool
     rereads: int
@@ -39,7 +39,7 @@ class Outcome(BaseModel):
     work: list[Work]
 
 
-class Attempt(BaseModel):
+class TaskRun(BaseModel):
     """One arm on one task."""
 
     task: int
@@ -47,29 +47,29 @@ class Attempt(BaseModel):
     summaries: list[str] = []
     script: list[Work] = []
     """What the scripted turns and the summaries would have taken."""
-    outcomes: list[Outcome] = []
+    outcomes: list[CheckResult] = []
     seconds: float = 0
     served: list[Work] = []
     """What the server really did."""
 
 
-class Journal(BaseModel):
-    setup: Setup
+class EvalJournal(BaseModel):
+    setup: EvalSetup
     scale: float | None = None
     """The server's tokens for each estimated one."""
     samples: list[Sample] = []
     first_samples: int = 0
     """How many there were when hstar's arm first ran. It goes by those, so a resumed run compacts alike."""
-    attempts: list[Attempt] = []
+    attempts: list[TaskRun] = []
 
     def speeds(self, samples: int | None = None) -> Speeds | None:
         return fit_speeds(self.samples[:samples], cache_works=None) if self.samples else None
 
-    def attempt(self, task: int, arm: str) -> Attempt:
+    def attempt(self, task: int, arm: str) -> TaskRun:
         for known in self.attempts:
             if (known.task, known.arm) == (task, arm):
                 return known
-        self.attempts.append(Attempt(task=task, arm=arm))
+        self.attempts.append(TaskRun(task=task, arm=arm))
         return self.attempts[-1]
 
     def save(self, path: Path) -> None:
@@ -78,11 +78,11 @@ class Journal(BaseModel):
         draft.replace(path)
 
 
-def open_journal(path: Path, setup: Setup) -> Journal:
+def open_journal(path: Path, setup: EvalSetup) -> EvalJournal:
     if not path.exists():
-        return Journal(setup=setup)
+        return EvalJournal(setup=setup)
     try:
-        journal = Journal.model_validate_json(path.read_bytes())
+        journal = EvalJournal.model_validate_json(path.read_bytes())
     except ValidationError:
         raise JournalError(f"{path} is not a saved evaluation. Remove it, or give another --out.") from None
     if changed := [name for name, value in setup if getattr(journal.setup, name) != value]:

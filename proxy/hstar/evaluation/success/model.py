@@ -8,7 +8,7 @@ from hstar.dialects.base import Reply
 from hstar.dialects.chat.family import read_message
 from hstar.evaluation.client import ChatClient, RequestFailed
 from hstar.evaluation.offline.meter import Meter, Work
-from hstar.evaluation.success.journal import Attempt, Journal
+from hstar.evaluation.success.journal import EvalJournal, TaskRun
 from hstar.jsonio import Json
 from hstar.learning.samples import CacheGuess, Measurement, samples_of
 from hstar.messages.items import Item, Role
@@ -17,12 +17,12 @@ GUESS_DOUBT = 0.05
 
 
 @dataclass
-class Model:
+class Examinee:
     client: ChatClient
     fixed: Json
     """What every request carries."""
-    journal: Journal
-    attempt: Attempt
+    journal: EvalJournal
+    attempt: TaskRun
     cache: Meter
     """Stands in for the server's count of cached tokens, where it gives none."""
     on_reply: Callable[[], None]

@@ -10,7 +10,7 @@ from rich.text import Text
 from hstar.evaluation.offline.arms import HSTAR
 from hstar.evaluation.showing import BLUE, GREY, curves_as_json, new_table
 from hstar.evaluation.success.checks import KINDS
-from hstar.evaluation.success.journal import Journal, Setup
+from hstar.evaluation.success.journal import EvalJournal, EvalSetup
 from hstar.evaluation.success.scores import Cost, Score
 from hstar.jsonio import Json
 from hstar.telemetry import display
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def as_json(journal: Journal, scores: list[Score]) -> Json:
+def as_json(journal: EvalJournal, scores: list[Score]) -> Json:
     return {
         "setup": journal.setup.model_dump(),
         **curves_as_json(journal.speeds()),
@@ -27,7 +27,7 @@ def as_json(journal: Journal, scores: list[Score]) -> Json:
     }
 
 
-def as_text(setup: Setup, scores: list[Score]) -> Iterator[RenderableType]:
+def as_text(setup: EvalSetup, scores: list[Score]) -> Iterator[RenderableType]:
     success = new_table("", "Passed", "95% interval", *map(str.capitalize, KINDS), "Rereads")
     time = new_table(
         "", "Prompt", "Whole task", "Prefilled", "Generated", "Measured", "Prefilled", "Generated"
@@ -50,7 +50,7 @@ def as_text(setup: Setup, scores: list[Score]) -> Iterator[RenderableType]:
     yield Text("\n".join(_verdict(*scores)))
 
 
-def draw(setup: Setup, scores: list[Score], figure: "Figure") -> None:
+def draw(setup: EvalSetup, scores: list[Score], figure: "Figure") -> None:
     """Each arm's success, and beside it the time of the whole task."""
     figure.set_size_inches(8, 2.8)
     figure.suptitle(_title(setup), parse_math=False)
@@ -67,7 +67,7 @@ def draw(setup: Setup, scores: list[Score], figure: "Figure") -> None:
         axes.grid(axis="x", alpha=0.25)
 
 
-def _title(setup: Setup) -> str:
+def _title(setup: EvalSetup) -> str:
     return f"{display.printable(setup.model)}, window {setup.window:,}"
 
 

@@ -11,8 +11,8 @@ from hstar.evaluation.offline import arms
 from hstar.evaluation.offline.meter import Meter
 from hstar.evaluation.showing import Bar
 from hstar.evaluation.success.checks import Demand
-from hstar.evaluation.success.journal import Journal, Outcome
-from hstar.evaluation.success.model import Model, item_of, items_of
+from hstar.evaluation.success.journal import CheckResult, EvalJournal
+from hstar.evaluation.success.model import Examinee, item_of, items_of
 from hstar.evaluation.success.protocols import PROTOCOLS, Protocol
 from hstar.evaluation.success.script import Task, make_task
 from hstar.jsonio import Json
@@ -33,7 +33,7 @@ LEAST_CREDIBLE_SCALE = 0.6
 @dataclass(frozen=True)
 class Evaluation:
     client: ChatClient
-    journal: Journal
+    journal: EvalJournal
     path: Path
     tuning: Tuning
     bar: Bar
@@ -58,7 +58,7 @@ class Evaluation:
                     self.bar.announce(f"Task {number + 1} of {tasks}: {name}")
                     await self._attempt(task, self._model(number, name))
 
-    async def _attempt(self, task: Task, model: Model) -> None:
+    async def _attempt(self, task: Task, model: Examinee) -> None:
         attempt = model.attempt
         if self.journal.scale is None:
             await self._prefill(model, task.messages)
@@ -76,18 +76,18 @@ class Evaluation:
             self.journal.save(self.path)
             self.bar.step()
 
-    async def _prefill(self, model: Model, messages: list[Json]) -> None:
+    async def _prefill(self, model: Examinee, messages: list[Json]) -> None:
         """In stages, which shows the server's speed at each depth for hardly any more work."""
         ends = turn_starts(messages)
         for end in reversed(ends[:: -max(1, len(ends) // PREFILL_STAGES)]):
             await model.ask(messages[:end], STAGE_REPLY_TOKENS, may_act=False)
 
     async def _check(
-        self, task: Task, kind: str, demand: Demand, model: Model, arm: arms.Arm, meter: Meter
-    ) -> Outcome:
+        self, task: Task, kind: str, demand: Demand, model: Examinee, arm: arms.Arm, meter: Meter
+    ) -> CheckResult:
         workspace = task.workspace.fork()
         history = [*task.messages, {"role": "user", "content": demand.request}]
-        outcome = Outcome(kind=kind, passed=False, rereads=0, replies=[], work=[])
+        outcome = CheckResult(kind=kind, passed=False, rereads=0, replies=[], work=[])
         for _ in range(TURNS_PER_CHECK):
             sent = await arm.fit(history)
             reply = await model.ask(sent, self.journal.setup.reply_tokens)
@@ -105,7 +105,7 @@ class Evaluation:
         outcome.rereads = len(workspace.given("cat") + workspace.given("status"))
         return outcome
 
-    def _arm(self, model: Model, meter: Meter) -> arms.Arm:
+    def _arm(self, model: Examinee, meter: Meter) -> arms.Arm:
         journal, setup = self.journal, self.journal.setup
         window = round((setup.window - setup.reply_tokens) / meter.scale) - meter.fixed
         full_share = min(1, (setup.window * arms.FULL_SHARE / meter.scale - meter.fixed) / window)
@@ -124,7 +124,9 @@ class Evaluation:
                 return arms.Summarise(window, full_share, write=partial(self._summary, model, meter, saved))
         return arms.Whole()
 
-    async def _summary(self, model: Model, meter: Meter, saved: Iterator[str], messages: list[Json]) -> str:
+    async def _summary(
+        self, model: Examinee, meter: Meter, saved: Iterator[str], messages: list[Json]
+    ) -> str:
         if (summary := next(saved, None)) is None:
             setup = self.journal.setup
             # A model that reasons needs as much room for that as in any other reply.
@@ -136,7 +138,7 @@ class Evaluation:
         model.attempt.script.append(meter.serve(items_of(messages), [Item(Role.ASSISTANT, summary)]))
         return summary
 
-    def _scale(self, model: Model) -> float:
+    def _scale(self, model: Examinee) -> float:
         """From the longest prompt so far, which also shows whether the server cuts it without saying so."""
         scale = model.attempt.served[-1].depth / self._meter().serve(model.cache.held[:-1], ()).depth
         if scale < LEAST_CREDIBLE_SCALE:
@@ -146,9 +148,9 @@ class Evaluation:
     def _meter(self) -> Meter:
         return Meter.beside(self.protocol.tools, self.journal.scale or 1.0)
 
-    def _model(self, task: int, arm: str) -> Model:
+    def _model(self, task: int, arm: str) -> Examinee:
         journal, setup = self.journal, self.journal.setup
         tools = {"tools": self.protocol.tools} if self.protocol.tools else {}
         fixed = {"model": setup.model, "temperature": 0} | tools | setup.extra_body
         save = partial(journal.save, self.path)
-        return Model(self.client, fixed, journal, journal.attempt(task, arm), self._meter(), save)
+        return Examinee(self.client, fixed, journal, journal.attempt(task, arm), self._meter(), save)

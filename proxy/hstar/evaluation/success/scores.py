@@ -7,7 +7,7 @@ from math import sqrt
 from hstar.evaluation.offline.arms import ARMS
 from hstar.evaluation.offline.meter import Work
 from hstar.evaluation.success.checks import KINDS
-from hstar.evaluation.success.journal import Attempt, Journal
+from hstar.evaluation.success.journal import EvalJournal, TaskRun
 from hstar.learning.curves import Speeds
 
 Z_95 = 1.96
@@ -44,7 +44,7 @@ class Score:
         return self.passed / self.checks
 
 
-def scores_of(journal: Journal) -> list[Score]:
+def scores_of(journal: EvalJournal) -> list[Score]:
     """Empty until every arm has finished a task."""
     by_task = defaultdict(list)
     for attempt in journal.attempts:
@@ -61,7 +61,7 @@ def wilson_interval(passed: int, checks: int) -> tuple[float, float]:
     return max(0, middle - spread) / (checks + Z_95**2), min(1, (middle + spread) / (checks + Z_95**2))
 
 
-def _score(arm: str, attempts: list[Attempt], speeds: Speeds | None) -> Score:
+def _score(arm: str, attempts: list[TaskRun], speeds: Speeds | None) -> Score:
     outcomes = [outcome for attempt in attempts for outcome in attempt.outcomes]
     by_kind = {kind: sum(each.passed for each in outcomes if each.kind == kind) for kind in KINDS}
     passed, served = sum(by_kind.values()), [work for attempt in attempts for work in attempt.served]

@@ -7,7 +7,7 @@ from random import Random
 from hstar.dialects.chat.family import read_message
 from hstar.evaluation.success.checks import KINDS, NAMES, Demand, Event, Ran, Said
 from hstar.evaluation.success.protocols import Protocol
-from hstar.evaluation.success.workspace import USAGE, Workspace
+from hstar.evaluation.success.workspace import USAGE, Sandbox
 from hstar.jsonio import Json
 from hstar.simulator.workload import TURN_TOKENS, Author
 
@@ -42,21 +42,21 @@ _EXAMPLES = (
 @dataclass(frozen=True)
 class Task:
     messages: list[Json]
-    workspace: Workspace
+    workspace: Sandbox
     checks: list[tuple[str, Demand]]
     """Each with its kind."""
 
 
 def make_task(seed: str, tokens: int, of_each_kind: int, protocol: Protocol, questions: bool = False) -> Task:
     """The run is about `tokens` long, or as long as what is planted needs."""
-    random, workspace = Random(seed), Workspace({"conf/shop.py": "retries = 3\ntimeout = 5"})
+    random, workspace = Random(seed), Sandbox({"conf/shop.py": "retries = 3\ntimeout = 5"})
     subjects, names = (iter(random.sample(words, len(words))) for words in (_SUBJECTS, NAMES))
     checks = [
         (kind, make(next(subjects), names, random, workspace))
         for _ in range(of_each_kind)
         for kind, make in KINDS.items()
     ]
-    run = _Run(protocol, workspace, Author(random, min(TURN_TOKENS, tokens // TURNS_PER_TASK)))
+    run = _Script(protocol, workspace, Author(random, min(TURN_TOKENS, tokens // TURNS_PER_TASK)))
     run.work()
     events = _shuffled([check.planted for _, check in checks], random)
     for number, event in enumerate(events):
@@ -76,10 +76,10 @@ def _shuffled(sequences: list[tuple[Event, ...]], random: Random) -> list[Event]
     return list(map(next, random.sample(turns, len(turns))))
 
 
-class _Run:
+class _Script:
     """Writes the messages, with roles that alternate as strict templates require."""
 
-    def __init__(self, protocol: Protocol, workspace: Workspace, author: Author) -> None:
+    def __init__(self, protocol: Protocol, workspace: Sandbox, author: Author) -> None:
         self._protocol, self._workspace, self._author = protocol, workspace, author
         self.messages: list[Json] = []
         self._size = 0

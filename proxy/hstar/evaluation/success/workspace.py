@@ -20,7 +20,7 @@ _OPEN_ENDING = re.compile(r"(\.\*|\[0-9\](?:\*|\\?\+))\Z")
 
 
 @dataclass
-class Workspace:
+class Sandbox:
     files: dict[str, str] = field(default_factory=dict)
     services: dict[str, str] = field(default_factory=dict)
     """What `status` prints for each."""
@@ -29,9 +29,9 @@ class Workspace:
     log: list[list[str]] = field(default_factory=list)
     """The well-formed commands that were given, as words."""
 
-    def fork(self) -> "Workspace":
+    def fork(self) -> "Sandbox":
         """A copy with an empty log."""
-        return deepcopy(Workspace(self.files, self.services, self.missing))
+        return deepcopy(Sandbox(self.files, self.services, self.missing))
 
     def given(self, *opening: str) -> list[list[str]]:
         """The remaining words of each command that began with these."""

@@ -17,7 +17,7 @@ import orjson
 
 from hstar.dialects.registry import CHAT
 from hstar.evaluation.client import ChatClient, RequestFailed
-from hstar.evaluation.retention import Retention, retention_of
+from hstar.evaluation.retention import Retained, retention_of
 from hstar.evaluation.sweep.playback import Asking, PlayedTurn, play
 from hstar.evaluation.sweep.results import Run, Sweep, choose_arms
 from hstar.evaluation.target import Target
@@ -84,7 +84,7 @@ class Harness:
 
     async def through_proxy(self, workload: Sequence[Recording], tuning: Tuning) -> Run:
         """One run, through a proxy of its own that has no plans and no profile. Raises RequestFailed."""
-        seconds, retention, tap = 0.0, Retention(), Tap()
+        seconds, retention, tap = 0.0, Retained(), Tap()
         with TemporaryDirectory(prefix="hstar-bench-") as folder:
             settings = self._settings(tuning, Path(folder))
             async with running(settings, tap) as url:

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from hstar.evaluation.showing import curves_as_json, new_table
-from hstar.evaluation.sweep.results import LEARNED, Arm, Sweep, pooled
+from hstar.evaluation.sweep.results import LEARNED, Sweep, SweepArm, pooled
 from hstar.jsonio import Json
 from hstar.learning.evidence import Evidence
 from hstar.learning.report import by_bucket, report_on
@@ -50,7 +50,7 @@ def as_text(sweep: Sweep) -> Iterator[RenderableType]:
     yield Text("\n" + "\n".join(_verdict(sweep)))
 
 
-def _arm_json(sweep: Sweep, arm: Arm) -> Json:
+def _arm_json(sweep: Sweep, arm: SweepArm) -> Json:
     prefill, decode = _by_depth([arm])
     return {
         "threshold": arm.threshold,
@@ -128,7 +128,7 @@ def _verdict(sweep: Sweep) -> Iterator[str]:
     yield "Task success is not measured." + (" All times are simulated." if sweep.simulated else "")
 
 
-def _by_depth(arms: list[Arm]) -> tuple[dict[int, float], dict[int, float]]:
+def _by_depth(arms: list[SweepArm]) -> tuple[dict[int, float], dict[int, float]]:
     """Prefill and decode speeds."""
     runs = [run for arm in arms for run in arm.runs]
     evidence = pooled(Evidence(runs[0].evidence.identity), runs)
@@ -136,7 +136,7 @@ def _by_depth(arms: list[Arm]) -> tuple[dict[int, float], dict[int, float]]:
     return by_bucket(report.prefill_points), by_bucket(report.decode_points)
 
 
-def _over_best(sweep: Sweep, arm: Arm) -> float:
+def _over_best(sweep: Sweep, arm: SweepArm) -> float:
     return arm.wall_seconds / sweep.best.wall_seconds - 1
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from statistics import median
 
-from hstar.evaluation.retention import Retention
+from hstar.evaluation.retention import Retained
 from hstar.learning.evidence import Evidence, Observation
 from hstar.learning.report import ProfileReport
 from hstar.store.rows import LedgerRow
@@ -21,7 +21,7 @@ OUT_OF_REACH = 1.1
 class Run:
     wall_seconds: float
     rows: list[LedgerRow]
-    retention: Retention
+    retention: Retained
     evidence: Evidence
 
     @property
@@ -41,7 +41,7 @@ class Run:
 
 
 @dataclass
-class Arm:
+class SweepArm:
     """One threshold, and its repeats."""
 
     threshold: int
@@ -53,8 +53,8 @@ class Arm:
         return median(run.wall_seconds for run in self.runs)
 
     @property
-    def retention(self) -> Retention:
-        return sum((run.retention for run in self.runs), Retention())
+    def retention(self) -> Retained:
+        return sum((run.retention for run in self.runs), Retained())
 
     def total(self, column: str) -> float | None:
         known = [total for run in self.runs if (total := run.total(column)) is not None]
@@ -69,24 +69,24 @@ class Sweep:
     profile: ProfileReport
     """As it stood after the learning run, before any threshold was timed."""
     keep: int
-    arms: list[Arm]
+    arms: list[SweepArm]
 
     @property
-    def measured(self) -> list[Arm]:
+    def measured(self) -> list[SweepArm]:
         return [arm for arm in self.arms if arm.runs]
 
     @property
-    def best(self) -> Arm:
+    def best(self) -> SweepArm:
         return min(self.measured, key=lambda arm: arm.wall_seconds)
 
     @property
-    def learned(self) -> Arm | None:
+    def learned(self) -> SweepArm | None:
         return next((arm for arm in self.measured if LEARNED in arm.labels), None)
 
 
 def choose_arms(
     keep: int, learned: int | None, window: int, given: Sequence[int], longest_history: int
-) -> list[Arm]:
+) -> list[SweepArm]:
     """Thresholds that cannot differ in their effect share an arm."""
     wanted = [(window * percent // 100, f"{percent}%") for percent in WINDOW_PERCENTS]
     if learned:
@@ -95,10 +95,10 @@ def choose_arms(
     around = [int(round(keep + growth * factor, -1)) for factor in GROWTH_FACTORS]
     wanted += [(threshold, "") for threshold in given or around]
 
-    arms: list[Arm] = []
+    arms: list[SweepArm] = []
     for threshold, label in sorted(each for each in wanted if keep < each[0] < window):
         if not arms or arms[-1].threshold < min(threshold, longest_history * OUT_OF_REACH):
-            arms.append(Arm(threshold))
+            arms.append(SweepArm(threshold))
         arms[-1].labels += filter(None, [label])
     return arms
 
