@@ -5,7 +5,7 @@
 #   HSTAR_UPSTREAM=http://host.docker.internal:11434 docker compose up     a server on the host
 #
 # On Linux, a server on the host must listen on the Docker bridge, not only on loopback.
-# Every port is published on loopback only. See docs/deployment.md.
+# Every port is published on loopback only. See docs/reference/deployment.md.
 name: hstar
 
 x-hstar: &hstar

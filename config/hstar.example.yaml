@@ -1,5 +1,5 @@
 ## Settings for `hstar serve --config FILE`. hstar needs none of them.
-## Remove a line's single # to use it. docs/settings.md lists every setting and its default.
+## Remove a line's single # to use it. docs/reference/settings.md lists every setting and its default.
 
 ## The inference server. Without this, hstar looks on loopback ports 8080, 9931, 11434 and 8000.
 ## A list of servers makes a pool.

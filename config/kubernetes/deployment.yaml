@@ -7,7 +7,7 @@ kind: Deployment
 metadata:
   name: hstar
 spec:
-  replicas: 1 # more need Redis and volumes of their own: see docs/deployment.md
+  replicas: 1 # more need Redis and volumes of their own: see docs/reference/deployment.md
   strategy:
     type: Recreate
   template:

@@ -22,7 +22,7 @@ from scripts.clients.verdict import faults_of
 @click.argument("folder", type=click.Path(file_okay=False, resolve_path=True, path_type=Path))
 @click.argument("names", nargs=-1, type=click.Choice(list(CLIENTS)))
 @click.option("--keep", is_flag=True, help="Keep the logs and requests of clients that pass, too.")
-@click.option("--by-hand", is_flag=True, help="Set each client up as docs/clients.md says instead.")
+@click.option("--by-hand", is_flag=True, help="Set each client up as docs/reference/clients.md says instead.")
 def main(folder: Path, names: tuple[str, ...], keep: bool, by_hand: bool) -> None:
     passed = [_try(name, folder, keep, by_hand) for name in names or CLIENTS]
     sys.exit(0 if all(passed) else 1)

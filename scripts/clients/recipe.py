@@ -1,10 +1,10 @@
-"""A client's recipe, read from docs/clients.md so that what is tried is what is shown."""
+"""A client's recipe, read from docs/reference/clients.md so that what is tried is what is shown."""
 
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
-PAGE = Path(__file__).parents[2] / "docs" / "clients.md"
+PAGE = Path(__file__).parents[2] / "docs" / "reference" / "clients.md"
 SHOWN_URL = "http://127.0.0.1:8484"
 MODEL = "my-model"
 WINDOW = 65_536

@@ -1,4 +1,4 @@
-"""Replay the test set with no server, and print the table of replayed figures in docs/results.md."""
+"""Replay the test set with no server, and print the replayed figures in docs/reference/results.md."""
 
 import asyncio
 from collections import defaultdict

@@ -87,7 +87,7 @@ def test_alerts_dashboards_and_the_manual_name_the_metrics_that_exist():
         assert {
             name.removesuffix("_bucket") for name in re.findall(r"hstar_(\w+)", path.read_text())
         } <= exported
-    first_cells = re.findall(r"^\|([^|]*)", (ROOT / "docs/metrics.md").read_text(), re.MULTILINE)
+    first_cells = re.findall(r"^\|([^|]*)", (ROOT / "docs/reference/monitoring.md").read_text(), re.MULTILINE)
     assert set(re.findall(r"`(\w+)`", " ".join(first_cells))) == exported
 
 

@@ -1,4 +1,4 @@
-"""What real clients do to a history, acted out with made-up messages. See docs/clients.md."""
+"""What real clients do to a history, acted out with made-up messages. See docs/reference/clients.md."""
 
 import json
 from dataclasses import dataclass

@@ -6,7 +6,7 @@
 
 Each reply's body is a file, and `index.json` beside it has the route, status and content type.
 The model is SmolLM2-135M-Instruct, named `smol`, with a window of 4096 tokens. Start vLLM yourself, as
-docs/backends.md describes.
+docs/reference/servers.md describes.
 """
 
 import json

@@ -96,7 +96,7 @@ def test_the_example_changes_nothing_and_is_valid_with_every_line_switched_on(tm
 
 
 def test_every_setting_is_in_the_manual():
-    manual = (ROOT / "docs/settings.md").read_text()
+    manual = (ROOT / "docs/reference/settings.md").read_text()
     assert [name for name in Settings.model_fields if f"`{name}`" not in manual] == []
 
 

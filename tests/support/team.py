@@ -1,6 +1,6 @@
 """Agents that share a batching server, in simulated time and with the real learning code.
 
-`python -m tests.support.team` prints the table in docs/busy-servers.md.
+`python -m tests.support.team` prints the table in docs/reference/results.md.
 """
 
 from dataclasses import dataclass, field, replace
