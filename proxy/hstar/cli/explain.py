@@ -62,10 +62,9 @@ def command(settings: Settings, paths: Sequence[Path], model: str | None) -> Non
     )
     for path in paths:
         if path.is_dir():
-            _add_all(loader.load(path), savings)
-            continue
-        for conversation in loader.load(path):
-            asyncio.run(_tell(conversation, savings, profile if learned else None))
+            asyncio.run(_add_all(loader.load(path), savings))
+        else:
+            asyncio.run(_tell_all(loader.load(path), savings, profile if learned else None))
     Console().print(savings.table())
     source = f"the profile of {printable(profile.identity.model)}" if profile and learned else _STAND_IN
     click.echo(f"\nTimes are estimates for a window of {window:,} tokens, from {source}.")
@@ -74,17 +73,20 @@ def command(settings: Settings, paths: Sequence[Path], model: str | None) -> Non
         click.echo(loader.skipped, err=True)
 
 
-def _add_all(conversations: Iterator[Recording], savings: Savings) -> None:
+async def _add_all(conversations: Iterator[Recording], savings: Savings) -> None:
     with Console(stderr=True).status("Reading") as status:
         for number, conversation in enumerate(conversations, 1):
             status.update(f"Replaying conversation {number:,}")
-            asyncio.run(savings.add(conversation))
+            await savings.add(conversation)
 
 
-async def _tell(conversation: Recording, savings: Savings, profile: ProfileReport | None) -> None:
-    story = await story_of(*await savings.add(conversation), profile)
-    # Recorded tool output may hold escape codes, which a terminal would act on.
-    click.echo(_CONTROL.sub("", "\n".join([conversation.name, *story, ""])))
+async def _tell_all(
+    conversations: Iterator[Recording], savings: Savings, profile: ProfileReport | None
+) -> None:
+    for conversation in conversations:
+        story = await story_of(*await savings.add(conversation), profile)
+        # Recorded tool output may hold escape codes, which a terminal would act on.
+        click.echo(_CONTROL.sub("", "\n".join([conversation.name, *story, ""])))
 
 
 def _evidence(settings: Settings, model: str | None) -> Evidence | None:
