@@ -39,7 +39,7 @@ class ChatClient:
             trust_env=False,  # or HTTP_PROXY would apply to loopback too
             follow_redirects=True,
         )
-        content = orjson.dumps(STREAMED | body)
+        content = orjson.dumps(body | STREAMED)
         assembler, splitter, started = CHAT.assembler(), Splitter(CHAT.framing), time.perf_counter()
         try:
             async with http, http.stream("POST", self.url + CHAT.route, content=content) as response:
