@@ -105,6 +105,7 @@ def run_job(name: str, prefix: Path, server: Server, scratch: Path, flags: tuple
     home.mkdir(exist_ok=True)
 
     environment = {"HOME": str(home), "PATH": f"{prefix / 'bin'}:{os.environ['PATH']}"} | client.environment
+    environment["CLAUDE_CODE_MAX_RETRIES"] = "0"  # or a refusal takes minutes to end the job
     with (
         relaying(sitting.model) as model,
         serve_process(model.url, scratch / "state", *HSTAR_FLAGS, *flags) as hstar,

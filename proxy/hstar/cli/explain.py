@@ -13,6 +13,7 @@ from hstar.cli._options import POLICY_SETTINGS, reporting, with_settings
 from hstar.cli.profiles import read_profiles
 from hstar.clients.registry import complaint, remedy
 from hstar.conversation.assess import Conditions
+from hstar.conversation.identity import earliest_time
 from hstar.evaluation.offline.savings import Savings
 from hstar.evaluation.offline.story import story_of
 from hstar.learning.evidence import Evidence
@@ -22,7 +23,6 @@ from hstar.learning.workload import WorkloadStats
 from hstar.recordings.load import Loader
 from hstar.recordings.recording import Recording
 from hstar.recordings.records import RecordingError
-from hstar.runs.ids import earliest_time
 from hstar.runs.steering import Steering
 from hstar.settings import Settings
 from hstar.simulator.machine import Machine

@@ -85,7 +85,7 @@ class StateCell:
     # The server answers
 
     def replied(self, now: float) -> None:
-        self.state = replace(self.state, idle_since=now)
+        self.state = self.state.replied(now)
 
     def undercounted(self) -> None:
         self.state = replace(self.state, undercounted=True)

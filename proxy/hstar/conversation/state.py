@@ -127,6 +127,9 @@ class ConversationState:
             return self
         return replace(self, pauses=_recent(self.pauses, now - self.idle_since), idle_since=None)
 
+    def replied(self, now: float) -> "ConversationState":
+        return replace(self, idle_since=now)
+
     def compacted(self, before: Prompt, tuning: Tuning) -> "ConversationState":
         adapt_keep = tuning.keep == "auto" and tuning.loss_weight > 0
         workload = self.workload.closed_cycle(

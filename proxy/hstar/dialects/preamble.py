@@ -72,6 +72,14 @@ class Preamble:
         return [text for content in contents if (text := read_content(content, "system")[0])]
 
     @cached_property
+    def text(self) -> str:
+        return "\n".join(self.texts)
+
+    @cached_property
+    def tool_names(self) -> tuple[str, ...]:
+        return tuple(tool.name for tool in self.tools)
+
+    @cached_property
     def size(self) -> int:
         """Estimated tokens, before calibration."""
         fields = (self.system, [tool.declared for tool in self.tools])

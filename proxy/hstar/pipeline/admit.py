@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 
-from hstar.conversation.memory import Memory, conversation_id
+from hstar.clients.registry import client_named, summarised_by
+from hstar.conversation.identity import Kin
+from hstar.conversation.memory import Memory
 from hstar.conversation.prompt import Prompt
 from hstar.dialects.base import Dialect
 from hstar.dialects.shapes import expect
@@ -47,17 +49,18 @@ async def identify(memory: Memory, runs: Runs, turn: Turn, headers: Mapping[str,
     """None if the request is to pass untouched."""
     if turn.bypass or turn.request.opaque:
         return None
-    caller = turn.caller
-    conversation, before = memory.recognise(
-        caller.workspace, turn.dialect, turn.request, caller.rules.first_sight, len(turn.raw), turn.arrived
-    )
-    transcript, prefix_changed = conversation.transcript, None
-    if before and len(transcript.items) > len(before.items):
+    workspace = turn.caller.workspace
+    conversation = memory.read(workspace, turn.dialect, turn.request, turn.caller.rules.first_sight)
+    transcript, prefix_changed, culprit = conversation.transcript, None, None
+    kinship, steering = await runs.follow(workspace, transcript)
+    before = memory.hold(conversation, kinship, len(turn.raw), turn.arrived)
+    if before and kinship.kin is Kin.CONTINUATION and len(transcript.items) > len(before.items):
         prefix_changed = not Prompt(transcript).follows(Prompt(before))
-    name = conversation_id(caller.workspace, transcript)
-    task_type = headers.get("x-hstar-task-type")
-    run = await runs.follow(caller.workspace, name, transcript.items, headers.get("user-agent", ""))
-    return History(name, conversation, transcript, task_type, prefix_changed, run)
+    if kinship.shrank:
+        culprit = summarised_by(transcript.items) or client_named(headers.get("user-agent", ""))
+    elif kinship.kin is Kin.STRANGER:
+        culprit = summarised_by(transcript.items)
+    return History(kinship, steering, conversation, headers.get("x-hstar-task-type"), prefix_changed, culprit)
 
 
 def budget_of(history: History, tuning: Tuning, headers: Mapping[str, str]) -> Budget | None:

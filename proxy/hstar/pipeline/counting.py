@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 from http import HTTPStatus
+from time import monotonic
 
 import orjson
 
 from hstar.adaptations import Adaptation, Support
 from hstar.background.learner import Learner
 from hstar.conversation.forwarding import forwarded
-from hstar.conversation.memory import conversation_id
+from hstar.conversation.identity import name_of
 from hstar.conversation.prompt import Prompt
+from hstar.conversation.trail import trail_of
 from hstar.dialects.base import Dialect
 from hstar.dialects.fit.forms import Form, suspects
 from hstar.dialects.registry import CHAT, MESSAGES, RESPONSES
@@ -21,6 +23,7 @@ from hstar.learning.calibration import Calibration
 from hstar.pipeline.adapt import Adapter
 from hstar.pipeline.exchange import Exchange
 from hstar.pipeline.turn import Caller
+from hstar.runs.steering import UNSTEERED
 from hstar.store.async_store import AsyncStore
 from hstar.store.plans import Plans
 from hstar.store.runs import Runs
@@ -59,8 +62,9 @@ class Counting:
         await self.upstreams.server_for(model)  # so that a pool knows its dead members
         route = await self.upstreams.route(model, headers, load=False)
         route = await self.adapter.informed(route, dialect, request, caller.tuning, ask=route.info.loaded)
-        conversation = conversation_id(caller.workspace, transcript)
-        steering = await self.runs.steering_for(conversation, transcript.items)
+        trail = trail_of(transcript)
+        run = self.runs.resolver.continued(caller.workspace, transcript, trail, monotonic())
+        steering = await self.runs.steering(caller.workspace, run.id) if run else UNSTEERED
         plans = Plans(self.store, caller.workspace, route.info.model, caller.tuning, steering)
         prompt = await plans.latest(Prompt(transcript))
         try:
@@ -81,7 +85,7 @@ class Counting:
             return True
         if lacks_route:
             self.adapter.note(route, dialect, [Form.TOKEN_COUNT], Support.LACKING)
-        self.adapter.estimated_for[conversation] = True
+        self.adapter.estimated_for[run.name if run else name_of(caller.workspace, trail)] = True
         self.metrics.adapted(caller.workspace, route.info.model, Adaptation.TOKEN_COUNT)
         await self._estimate(exchange, dialect, route, size)
         return True

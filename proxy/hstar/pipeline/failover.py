@@ -28,7 +28,7 @@ class Failover:
 
     async def first_route(self, history: History | None) -> Route:
         turn = self._turn
-        self._session = turn.headers.get(SESSION_HEADER) or (history.id if history else "")
+        self._session = turn.headers.get(SESSION_HEADER) or (history.run.name if history else "")
         if self._session and turn.may_change:
             self._headers = dict.fromkeys(ROUTER_HEADERS, self._session) | turn.headers
         self._first = await self._route_to(self._turn.model)

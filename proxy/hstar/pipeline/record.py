@@ -8,6 +8,7 @@ from cachetools import LRUCache, cached
 
 from hstar.adaptations import Adaptation
 from hstar.clients.registry import complaint, remedy
+from hstar.conversation.identity import MAX_RUNS, Kin
 from hstar.dialects.base import Dialect, Usage
 from hstar.errors import RequestError
 from hstar.pipeline.learn import Balance
@@ -18,7 +19,7 @@ from hstar.runs.contents import stayed_and_went
 from hstar.runs.crowding import Crowding, crowding_of
 from hstar.store.ledger import Ledger
 from hstar.store.rows import LedgerRow
-from hstar.store.runs import MAX_RUNS, Runs
+from hstar.store.runs import Runs
 from hstar.telemetry.cost import price_turn
 from hstar.telemetry.display import printable
 from hstar.telemetry.events import Event
@@ -80,8 +81,10 @@ def record(ledger: Ledger, runs: Runs, metrics: Metrics, journal: Journal, statu
         log.warning("Run %s: %s %s", row.run, complaint(row.client_compacted), remedy(row.client_compacted))
     if row.run and (crowding := crowding_of(row.head_tokens, row.window)):
         _warn_once(row.run, crowding)
-    if row.run and row.outcome != "ok":
-        runs.abandon(row.workspace, row.run)
+    if (history := journal.history) and journal.response and row.outcome == "ok":
+        runs.resolver.replied(history.run, journal.response.reply)
+    elif history:
+        runs.resolver.abandon(history.run)
     if row.run and rewrite and journal.turn and journal.caller.tuning.inspect:
         runs.prompts.hold(row.workspace, row.run, rewrite.sent, len(journal.turn.raw))
 
@@ -106,8 +109,9 @@ def _row_of(journal: Journal, status: int | None) -> LedgerRow:
     if turn := journal.turn:
         row.model_requested, row.action = turn.request.model, turn.plain_action
     if history := journal.history:
-        row.conversation, row.task_type = history.id, history.task_type
-        row.run, row.client_compacted = history.run.id, history.run.client_compacted
+        row.conversation, row.task_type = history.run.name, history.task_type
+        row.run, row.client_compacted = history.run.id, history.client_compacted
+        row.kin, row.parent_run = history.kinship.kin.value, history.kinship.parent
         row.turn, row.prefix_changed = history.transcript.model_turns + 1, history.prefix_changed
     if budget := journal.budget:
         row.turn, row.turn_limit = budget.total + 1, budget.limit
@@ -115,6 +119,8 @@ def _row_of(journal: Journal, status: int | None) -> LedgerRow:
         row.model_used, row.upstream = route.info.model, route.server.link.name
     if rewrite := journal.rewrite:
         _add_rewrite(row, rewrite)
+    if row.kin == Kin.SIDE_REQUEST:  # no history will grow on top of it
+        row.head_tokens = None
     if repaired := journal.repaired:
         row.repair, row.repair_attempts = repaired.result, repaired.attempts
     if balance := journal.balance:

@@ -37,7 +37,7 @@ class Relay:
         self._ping_interval = settings.ping_interval
         self._reported_tokens: int | None = None
         if history:
-            exchange.note("conversation", history.id)
+            exchange.note("conversation", history.run.name)
             exchange.note("run", history.run.id)
 
     def keep_alive(self) -> None:

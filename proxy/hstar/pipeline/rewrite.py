@@ -143,12 +143,12 @@ class Rewriter:
 
     def _routed(self, turn: Turn, history: History, route: Route) -> RoutedRequest:
         caller, typical = turn.caller, self.learner.profile(route.identity).typical
-        steering = history.run.steering
+        steering = history.steering
         basis = caller.unsteered_basis if steering is UNSTEERED else plan_basis(caller.tuning, steering)
         cell = history.conversation.cell_for(route.info.model, typical, basis)
         return RoutedRequest(
             caller.workspace,
-            history.id,
+            history.run.name,
             caller.tuning,
             caller.rules,
             turn.dialect,

@@ -111,7 +111,7 @@ class Pipeline:
                     )
         if attempt.route.suspected:
             self.adapter.note(attempt.route, turn.dialect, attempt.route.suspected, Support.REFUSED)
-        if history and self.adapter.estimated_for.pop(history.id, False):
+        if history and self.adapter.estimated_for.pop(history.run.name, False):
             journal.adaptations += (Adaptation.TOKEN_COUNT,)
 
         repair = Repair(self.upstreams, self.metrics, turn, response, emit)
@@ -124,7 +124,7 @@ class Pipeline:
         journal.events.append(event)
         exchange.note("events", ", ".join(dict.fromkeys(each.kind for each in journal.events)))
         exchange.note(event.kind.replace("_", "-"), event.spelled("; "))
-        conversation = journal.history.id if journal.history else ""
+        conversation = journal.history.run.name if journal.history else ""
         model = journal.route.info.model if journal.route else ""
         self.publish(journal.caller.workspace, conversation, model, event)
 

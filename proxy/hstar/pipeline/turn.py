@@ -8,6 +8,7 @@ from typing import Literal
 from hstar.compactor.routed import RoutedRequest
 from hstar.conversation.decide import Assessment, Rules
 from hstar.conversation.forwarding import forwarded
+from hstar.conversation.identity import Kin, Kinship, Run
 from hstar.conversation.memory import Conversation
 from hstar.conversation.prompt import Prompt
 from hstar.conversation.savings import CompactionCost
@@ -15,9 +16,9 @@ from hstar.dialects.base import Dialect, Request
 from hstar.dialects.fit.fitting import Fitted
 from hstar.dialects.transcript import Transcript
 from hstar.errors import RequestError
-from hstar.runs.steering import UNSTEERED, plan_basis
+from hstar.policy.budget import task_type_of
+from hstar.runs.steering import UNSTEERED, Steering, plan_basis
 from hstar.settings import Tuning
-from hstar.store.runs import RunTurn
 from hstar.telemetry.events import Event
 from hstar.upstream.link import forwarded_headers, without_credentials
 from hstar.upstream.routing import Route
@@ -97,18 +98,31 @@ class Turn:
 class History:
     """The conversation that a turn belongs to, and its messages as of that turn."""
 
-    id: str
+    kinship: Kinship
+    steering: Steering
     conversation: Conversation
-    transcript: Transcript
     named_task_type: str | None
     prefix_changed: bool | None
-    run: RunTurn
-    is_side_request: bool = False
+    client_compacted: str | None
+    """The client's name, if it has just compacted its own history."""
+
+    @property
+    def run(self) -> Run:
+        return self.kinship.run
+
+    @property
+    def transcript(self) -> Transcript:
+        return self.conversation.transcript
+
+    @property
+    def is_side_request(self) -> bool:
+        return self.kinship.kin is Kin.SIDE_REQUEST
 
     @property
     def task_type(self) -> str:
         """Guessed when first asked for, which without a budget is after the reply has gone."""
-        return self.named_task_type or self.conversation.task_type
+        self.run.task_type = self.run.task_type or task_type_of(self.transcript.items)
+        return self.named_task_type or self.run.task_type
 
 
 @dataclass(frozen=True, slots=True)

@@ -70,6 +70,9 @@ class LedgerRow:
     repair_attempts: int = 0
 
     run: str | None = None
+    kin: str | None = None
+    """How it is related to the requests before it: continuation, fork, subagent, side_request or stranger."""
+    parent_run: str | None = None
     compaction_reason: str | None = None
     """threshold, limits, overflow or prewarm, on the first turn after a compaction. In shadow mode too."""
     tokens_before: int | None = None

@@ -7,6 +7,7 @@ from functools import cached_property
 from math import inf
 
 from hstar.adaptations import Adaptation
+from hstar.conversation.identity import Kin
 from hstar.runs.contents import Kind
 from hstar.runs.crowding import Crowding, crowding_of
 from hstar.runs.steering import Steering
@@ -89,7 +90,7 @@ class Account:
         """The latest to be active comes first. Rows from before runs had ids go by their conversation."""
         grouped: dict[str, list[LedgerRow]] = {}
         for row in reversed(self.rows):
-            if name := row.run or row.conversation:
+            if (name := row.run or row.conversation) and row.kin != Kin.SIDE_REQUEST:
                 grouped.setdefault(name, []).append(row)
         return [Account(rows[::-1]) for rows in grouped.values()]
 

@@ -10,12 +10,12 @@ from urllib.parse import parse_qs
 from fastapi import APIRouter, Request
 from fastapi.responses import RedirectResponse, Response
 
+from hstar.conversation.identity import earliest_time
 from hstar.conversation.prompt import Prompt
 from hstar.errors import RequestError
 from hstar.pipeline.exchange import Exchange
 from hstar.pipeline.turn import Caller
 from hstar.runs.contents import Message, messages_of, pattern_for, text_of
-from hstar.runs.ids import earliest_time
 from hstar.runs.steering import MAX_KEPT, Kept, Steering
 from hstar.store.ledger import Ledger
 from hstar.store.rows import LedgerRow

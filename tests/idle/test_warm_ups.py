@@ -53,13 +53,30 @@ def timed(wire):
     return wire.send(200, {"choices": [choice], "timings": timings})
 
 
+def work_until_a_warm_up(hstar, backend):
+    agent, backend.warming = Agent(), False
+    while not backend.warming:
+        assert len(agent.responses) < 40
+        agent.work(hstar, 1)
+        time.sleep(0.2 if int(agent.noted("tokens")[-1]) > 8000 else 0.06)
+    return agent
+
+
+def test_a_prefill_that_gave_way_to_a_title_is_done_after_it_and_is_no_second_compaction(tmp_path):
+    with scripted(default=timed) as backend, proxy(backend.url, tmp_path, **SMALL) as hstar:
+        agent = work_until_a_warm_up(hstar, backend)
+        backend.script += [says("Dropped rows"), says(usage=None)]
+        hstar.chat("Generate a title for this chat.")
+        eventually(lambda: hstar.metric("hstar_prewarms_total", outcome="done") == 1)
+        assert backend.bodies[-1] == backend.bodies[-3]
+        assert agent.ask(hstar).headers["x-hstar-action"] == "reuse"
+        assert hstar.metric("hstar_compactions_total") == 1
+    assert stored_rows(tmp_path)[-1].prewarm_seconds > 0
+
+
 def test_a_warm_up_gives_way_to_a_request_that_it_does_not_serve(tmp_path):
     with scripted(default=timed) as backend, proxy(backend.url, tmp_path, **SMALL) as hstar:
-        agent, backend.warming = Agent(), False
-        while not backend.warming:
-            assert len(agent.responses) < 40
-            agent.work(hstar, 1)
-            time.sleep(0.2 if int(agent.noted("tokens")[-1]) > 8000 else 0.06)
+        agent = work_until_a_warm_up(hstar, backend)
         assert hstar.chat("Somebody else").status_code == 200
         assert backend.closed.wait(10)
         assert hstar.metric("hstar_prewarms_total", outcome="cancelled") == 1
