@@ -23,8 +23,6 @@ TEMPLATES = {
 }
 OLLAMA = "Ollama"
 
-_OPENS_A_TAG = ("--logit-bias", "44+100")
-"""The one token is "<". gpt-oss's parser would fail the request on the tiny model's own nonsense."""
 _LOGGED_PROMPT = re.compile(r'msg="completion request" prompt=("(?:[^"\\]|\\.)*")')
 
 
@@ -37,7 +35,7 @@ class Server:
 @contextmanager
 def llama_cpp(template: Path) -> Iterator[Server]:
     with llama_server(
-        "hybrid", WINDOW, template=template, extra=("--alias", MODEL, *_OPENS_A_TAG), shows_prompts=True
+        "hybrid", WINDOW, template=template, extra=("--alias", MODEL), shows_prompts=True
     ) as url:
         yield Server(url, lambda: last_prompt(url))
 

@@ -24,6 +24,8 @@ from tests.support.processes import started
 from tests.support.proxy import HSTAR, serve_process
 
 TIME_LIMIT_SECONDS = 900
+UNREADABLE_REPLY = "Failed to parse input at pos"
+"""llama.cpp took the request and ran it, but the tiny model's one token is not in gpt-oss's format."""
 HSTAR_FLAGS = ("--threshold", "100%", "--no-prewarm")
 
 
@@ -73,9 +75,14 @@ class Sitting:
             return wire.relay(self.server.url)
         body = dialect.with_output_cap(dialect.unstreamed(wire.body), 1)
         response = httpx.post(self.server.url + wire.route, json=body, timeout=None, trust_env=False)
-        if not response.is_success:
+        said, tokens = Said("Tariffs"), None
+        if response.is_success:
+            tokens = dialect.reply_of(response.json()).usage.prompt_tokens
+        elif UNREADABLE_REPLY in response.text:
+            prompt = {"content": self.server.last_prompt()}
+            tokens = len(httpx.post(f"{self.server.url}/tokenize", json=prompt, trust_env=False).json()["tokens"])
+        else:
             return wire.send(response.status_code, response.content)
-        said, tokens = Said("Tariffs"), dialect.reply_of(response.json()).usage.prompt_tokens
         if _is_turn(wire.body):
             self.turns[-1].forwarded, self.turns[-1].prompt = wire.body, self.server.last_prompt()
             script = replies(self.name, self.work)

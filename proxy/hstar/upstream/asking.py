@@ -7,7 +7,7 @@ from hstar.adaptations import Support
 from hstar.dialects.base import Dialect, Request
 from hstar.dialects.fit.forms import LEAST_GROWTH, LONG, SHORT, Form, numbered_messages, shows_in_order, trial
 from hstar.dialects.shapes import only, without
-from hstar.errors import UpstreamError, complaint_in
+from hstar.errors import UpstreamError
 from hstar.upstream.dispatch import ask
 from hstar.upstream.probe import Unreachable
 from hstar.upstream.routing import Route
@@ -37,7 +37,8 @@ async def by_counting(route: Route, dialect: Dialect, request: Request, form: Fo
         try:
             response = await ask(route, dialect, body)
         except UpstreamError as error:
-            return Support.LACKING if complaint_in(error) is not None else None
+            # A 500 may only be about the one token. But adapting needlessly does no harm, and a drop does.
+            return Support.LACKING if error.status in (400, 422, 500) else None
         if not (tokens := response.reply.usage.prompt_tokens):
             return None
         counts.append(tokens)
