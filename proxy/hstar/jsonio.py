@@ -10,8 +10,13 @@ Json = dict[str, Any]
 
 def loads(data: bytes | str) -> Any:
     """Parse JSON, raising ValueError. Half an emoji, left when a client cuts text, becomes U+FFFD."""
+    return loads_mending(data)[0]
+
+
+def loads_mending(data: bytes | str) -> tuple[Any, bool]:
+    """The same, and whether there was half an emoji to mend."""
     try:
-        return orjson.loads(data)
+        return orjson.loads(data), False
     except orjson.JSONDecodeError as error:
         if "surrogate" not in error.msg:
             raise
@@ -19,7 +24,7 @@ def loads(data: bytes | str) -> Any:
         text = json.dumps(json.loads(data), ensure_ascii=False)
     except RecursionError:
         raise ValueError("nested too deeply") from None
-    return orjson.loads(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
+    return orjson.loads(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")), True
 
 
 def loads_leniently(data: bytes) -> Any:
@@ -32,7 +37,3 @@ def loads_leniently(data: bytes) -> Any:
         return loads(json.dumps(json.loads(text, strict=False, parse_constant=lambda _: None)))
     except RecursionError:
         raise ValueError("nested too deeply") from None
-
-
-def may_hold_half_emoji(data: bytes) -> bool:
-    return b"\\ud" in data or b"\\uD" in data

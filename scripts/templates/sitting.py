@@ -80,7 +80,9 @@ class Sitting:
             tokens = dialect.reply_of(response.json()).usage.prompt_tokens
         elif UNREADABLE_REPLY in response.text:
             prompt = {"content": self.server.last_prompt()}
-            tokens = len(httpx.post(f"{self.server.url}/tokenize", json=prompt, trust_env=False).json()["tokens"])
+            tokens = len(
+                httpx.post(f"{self.server.url}/tokenize", json=prompt, trust_env=False).json()["tokens"]
+            )
         else:
             return wire.send(response.status_code, response.content)
         if _is_turn(wire.body):

@@ -36,12 +36,12 @@ class Adapter:
         """The route, with all that its server lacks and the settings let hstar make up for."""
         if tuning.adapt == "always":
             return replace(route, lacking=_allowed(Form, tuning))
-        if ask and route.backend.self_hosted and route.info.known and not route.info.remote:
-            for form in sorted(_allowed(droppable_forms(request), tuning)):
+        forms = droppable_forms(request) if ask and route.backend.self_hosted else ()
+        if forms and route.info.known and not route.info.remote:
+            for form in sorted(_allowed(forms, tuning)):
                 await self._ask(route, dialect, request, form)
-        known = self._known(route, dialect)
-        lacking = _allowed((form for form in known if known[form] is not Support.WHOLE), tuning)
-        return replace(route, lacking=lacking) if lacking else route
+        lacking = [form for form, known in self._known(route, dialect).items() if known is not Support.WHOLE]
+        return replace(route, lacking=_allowed(lacking, tuning)) if lacking else route
 
     def after_refusal(self, route: Route, request: Request, tuning: Tuning, complaint: bytes) -> list[Route]:
         """The routes worth trying, each of which takes the server to lack something more."""

@@ -9,7 +9,7 @@ from hstar.conversation.prompt import Prompt
 from hstar.dialects.base import Dialect
 from hstar.dialects.shapes import expect
 from hstar.errors import RequestError
-from hstar.jsonio import loads
+from hstar.jsonio import loads_mending
 from hstar.pipeline.exchange import Exchange
 from hstar.pipeline.turn import Caller, History, Turn
 from hstar.policy.budget import DEFAULT_LIMITS, Budget, count_turns
@@ -29,7 +29,7 @@ def admit(
     settings: Settings, exchange: Exchange, caller: Caller, dialect: Dialect, raw: bytes, arrived: float
 ) -> Turn:
     try:
-        body = loads(raw)
+        body, mended = loads_mending(raw)
     except ValueError as error:
         raise RequestError(400, "invalid_json", f"The body is not valid JSON: {error}.") from None
     request, bypass = dialect.read(expect(body, dict, "body")), wants_bypass(exchange.headers)
@@ -42,7 +42,7 @@ def admit(
             caller.require(name)
     model = caller.model or settings.model_for(request.model) or settings.default_model or ""
     headers = caller.upstream_headers(exchange.headers)
-    return Turn(caller, dialect, request, raw, exchange.query, headers, model, bypass, arrived)
+    return Turn(caller, dialect, request, raw, mended, exchange.query, headers, model, bypass, arrived)
 
 
 async def identify(memory: Memory, runs: Runs, turn: Turn, headers: Mapping[str, str]) -> History | None:

@@ -64,7 +64,9 @@ class Exchange:
         return _HangUpWatch(self, self._receive)
 
     def note(self, name: str, value: object) -> None:
-        self.notes[f"x-hstar-{name}"] = quote(str(value), safe=_HEADER_SAFE)[:_LONGEST_HEADER]
+        text = str(value)
+        safe = text if text.isascii() and text.isalnum() else quote(text, safe=_HEADER_SAFE)
+        self.notes[f"x-hstar-{name}"] = safe[:_LONGEST_HEADER]
 
     async def start(self, status: int, headers: Mapping[str, str]) -> None:
         """Send the response's head, unless a ping has had to send one already."""

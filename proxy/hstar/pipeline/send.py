@@ -5,7 +5,7 @@ import orjson
 from hstar.conversation.marks import copies_mark
 from hstar.dialects.fit.fitting import Fitted
 from hstar.errors import CopiedMark, StreamGarbled
-from hstar.jsonio import Json, may_hold_half_emoji
+from hstar.jsonio import Json
 from hstar.pipeline.refusals import remember_what_worked
 from hstar.pipeline.relay import Relay
 from hstar.pipeline.turn import Attempt, Rewrite, Turn
@@ -37,8 +37,8 @@ async def send(turn: Turn, attempt: Attempt, fitted: Fitted, relay: Relay) -> Up
 
 
 def _encoded(turn: Turn, body: Json) -> bytes:
-    """The client's own bytes if nothing has changed. Half an emoji, which servers refuse, is a change."""
-    if body is turn.request.body and not (turn.may_change and may_hold_half_emoji(turn.raw)):
+    """The client's own bytes if nothing has changed."""
+    if body is turn.request.body and not (turn.may_change and turn.mended):
         return turn.raw
     return orjson.dumps(body)
 

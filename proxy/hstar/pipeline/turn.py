@@ -72,6 +72,8 @@ class Turn:
     dialect: Dialect
     request: Request
     raw: bytes
+    mended: bool
+    """The raw body holds half an emoji, which servers refuse."""
     query: str
     headers: dict[str, str]
     """The client's, as far as an upstream may see them."""

@@ -7,6 +7,7 @@ The errors raised here are httpx's, and pass through httpcore unchanged.
 import asyncio
 import ssl
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from functools import cache
 from typing import Any
 
@@ -21,7 +22,10 @@ async def connect(origin: httpcore.Origin, seconds: float | None) -> httpcore.As
             streams = await asyncio.open_connection(origin.host.decode(), origin.port, ssl=certificates)
     except OSError as error:
         raise httpx.ConnectError(str(error)) from error
-    return httpcore.AsyncHTTP11Connection(origin, Socket(*streams))
+    connection = httpcore.AsyncHTTP11Connection(origin, Socket(*streams))
+    # One request at a time has a connection. httpcore's lock would cost each four turns of the event loop.
+    connection._state_lock = nullcontext()  # type: ignore[assignment]
+    return connection
 
 
 class Socket(httpcore.AsyncNetworkStream):

@@ -7,7 +7,7 @@ from enum import StrEnum
 from hstar.adaptations import Adaptation, Support
 from hstar.dialects.base import Dialect, Request
 from hstar.dialects.fit.schemas import blames_schema
-from hstar.dialects.preamble import is_system
+from hstar.dialects.preamble import SYSTEM_ROLES
 from hstar.jsonio import Json
 from hstar.messages.items import Role
 
@@ -68,21 +68,19 @@ def adaptations_for(support: Mapping[str, Support]) -> set[Adaptation]:
 
 def droppable_forms(request: Request) -> set[Form]:
     """The request's forms that a server may leave out without a word, and so has to be asked about."""
-    found = leading_forms(request)
-    for message in request.history:
-        if is_system(message):
-            found.add(later_form(message))
-        elif message.get("namespace"):
-            found.add(Form.NAMESPACE_TOOL)
-        elif message.get("type") in CUSTOM_ENTRIES:
-            found.add(Form.CUSTOM_TOOL)
-    for tool in request.preamble.tools:
-        if tool.kind == "namespace":
-            found.add(Form.NAMESPACE_TOOL)
-        if any(each.kind == "custom" for each in (tool, *tool.members)):
-            found.add(Form.CUSTOM_TOOL)
-    # Only Responses has these, though another dialect may use the same words.
-    return found if "input" in request.body else found - {Form.NAMESPACE_TOOL, Form.CUSTOM_TOOL}
+    history = request.history
+    found = leading_forms(request) | {
+        later_form(each) for each in history if each.get("role") in SYSTEM_ROLES
+    }
+    if "input" not in request.body:  # only Responses has the others, though chat uses the same words
+        return found
+    tools = request.preamble.tools
+    kinds = {each.kind for tool in tools for each in (tool, *tool.members)}
+    if "namespace" in kinds or any(entry.get("namespace") for entry in history):
+        found.add(Form.NAMESPACE_TOOL)
+    if "custom" in kinds or any(entry.get("type") in CUSTOM_ENTRIES for entry in history):
+        found.add(Form.CUSTOM_TOOL)
+    return found
 
 
 def leading_forms(request: Request) -> set[Form]:
