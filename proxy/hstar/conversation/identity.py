@@ -147,15 +147,18 @@ class Resolver:
         self, workspace: str, transcript: Transcript, trail: Trail, now: float, notes: Mapping[bytes, str]
     ) -> Kinship:
         marks, source = list(waymarks(workspace, transcript, trail)), None
-        passed = {mark.said for mark in marks if mark.is_telling} - {trail.said}
-        for mark, run_id, name in self._once_at(workspace, trail, marks[::-1], notes):
+        passed = {mark.said for mark in marks[:-1]}
+        usable = [
+            each for each in marks[::-1] if each.is_telling or each.said in (trail.said, trail.said_before)
+        ]
+        for mark, run_id, name in self._once_at(workspace, trail, usable, notes):
             if (run := self._runs.get((workspace, run_id))) is None:
                 if source is None:
                     return Kinship(
                         Run(run_id, workspace, name or name_of(workspace, trail), trail, now),
                         Kin.CONTINUATION,
                     )
-            elif run.trail.said in passed and trail.persona.resembles(run.trail.persona):
+            elif mark.is_telling and run.trail.said in passed and trail.persona.resembles(run.trail.persona):
                 return Kinship(run, Kin.CONTINUATION)
             elif mark.is_telling and run.trail.said != trail.said:
                 source = source or run

@@ -24,16 +24,16 @@ class Waymark(NamedTuple):
 
 
 def waymarks(workspace: str, transcript: Transcript, trail: Trail) -> Iterator[Waymark]:
-    """Those that could tell the request's run, oldest first."""
+    """One for the first turn, and one after each reply."""
     said, seeded = blake2b(digest_size=MARK_BYTES), blake2b(_seed(workspace, trail), digest_size=MARK_BYTES)
     for count, reply in enumerate([None, *_replies(transcript)]):
         if reply:
             said.update(reply.fingerprint)
             seeded.update(reply.fingerprint)
         telling = count > 1 or (reply is not None and is_telling(reply))
-        if telling or said.digest() in (trail.said_before, trail.said):
-            own_key = _own_key(workspace, trail, said.digest())
-            yield Waymark(said.digest(), telling, own_key, _ANY + seeded.digest())
+        yield Waymark(
+            said.digest(), telling, _own_key(workspace, trail, said.digest()), _ANY + seeded.digest()
+        )
 
 
 def keys_now(workspace: str, transcript: Transcript, trail: Trail) -> tuple[bytes, bytes]:

@@ -76,7 +76,7 @@ def identity_of(upstream: str, labels: Labels, info: ModelInfo) -> Identity:
         model=info.model,
         quantisation=labels.quantisation or info.quantisation,
         kv_cache=labels.kv_cache or info.kv_cache,
-        hardware=labels.hardware or info.hardware or unlabelled,
+        hardware=labels.hardware or unlabelled,
     )
 
 

@@ -28,7 +28,7 @@ class ServerKind(StrEnum):
 
 @dataclass(frozen=True)
 class ModelInfo:
-    """The five text fields key the profile, so none may depend on whether the model is loaded."""
+    """The four text fields key the profile, so none may depend on whether the model is loaded."""
 
     kind: ServerKind
     model: str
@@ -37,7 +37,6 @@ class ModelInfo:
     """Tokens that one request may use, prompt and reply together."""
     quantisation: str = ""
     kv_cache: str = ""
-    hardware: str = ""
     slots: int | None = None
     """Requests that the server works on at once."""
     loaded: bool = True
