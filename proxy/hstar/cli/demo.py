@@ -16,7 +16,7 @@ from hstar.evaluation.client import ChatClient, RequestFailed
 from hstar.evaluation.showing import Bar
 from hstar.evaluation.sweep.harness import Harness
 from hstar.evaluation.sweep.playback import Asking, play
-from hstar.evaluation.sweep.results import Run
+from hstar.evaluation.sweep.results import TimedRun
 from hstar.evaluation.target import find_target, listed_models
 from hstar.learning.report import report_on
 from hstar.settings import Settings, Tuning, Upstream
@@ -68,7 +68,7 @@ def command(tokens: int, backend_only: bool, host: str, port: int, drive: str | 
         _show(*compared)
 
 
-async def _compare(tokens: int, bar: Bar) -> tuple[float, int, Run]:
+async def _compare(tokens: int, bar: Bar) -> tuple[float, int, TimedRun]:
     """The seconds and the longest prompt without hstar, and the run with it."""
     conversation, machine = synthetic(tokens), Machine()
     async with simulated(machine, remember=0) as backend:
@@ -86,7 +86,7 @@ async def _compare(tokens: int, bar: Bar) -> tuple[float, int, Run]:
     return seconds, longest, run
 
 
-def _show(seconds_without: float, longest_without: int, run: Run) -> None:
+def _show(seconds_without: float, longest_without: int, run: TimedRun) -> None:
     machine, kept = Machine(), run.retention
     longest = max(row.input_tokens or 0 for row in run.rows)
     sides = (Column(heading, justify="right") for heading in ("Without hstar", "With hstar"))

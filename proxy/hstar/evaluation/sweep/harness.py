@@ -19,7 +19,7 @@ from hstar.dialects.registry import CHAT
 from hstar.evaluation.client import ChatClient, RequestFailed
 from hstar.evaluation.retention import Retained, retention_of
 from hstar.evaluation.sweep.playback import Asking, PlayedTurn, play
-from hstar.evaluation.sweep.results import Run, Sweep, choose_arms
+from hstar.evaluation.sweep.results import Sweep, TimedRun, choose_arms
 from hstar.evaluation.target import Target
 from hstar.learning.evidence import load_evidence
 from hstar.learning.report import report_on
@@ -82,7 +82,7 @@ class Harness:
                 fixed = tuning.model_copy(update={"threshold": arm.threshold, "keep": sweep.keep})
                 arm.runs.append(await self.through_proxy(workload, fixed))
 
-    async def through_proxy(self, workload: Sequence[Recording], tuning: Tuning) -> Run:
+    async def through_proxy(self, workload: Sequence[Recording], tuning: Tuning) -> TimedRun:
         """One run, through a proxy of its own that has no plans and no profile. Raises RequestFailed."""
         seconds, retention, tap = 0.0, Retained(), Tap()
         with TemporaryDirectory(prefix="hstar-bench-") as folder:
@@ -97,7 +97,7 @@ class Harness:
                 rows, profiles = list(store.rows()), list(store.profiles().values())
         if not profiles:
             raise RequestFailed("the server's replies held no token counts, so nothing could be measured")
-        return Run(seconds, rows, retention, load_evidence(profiles[0]))
+        return TimedRun(seconds, rows, retention, load_evidence(profiles[0]))
 
     def seconds_of(self, turn: PlayedTurn) -> float:
         """A simulated server does not sleep, but says how long it would have taken."""

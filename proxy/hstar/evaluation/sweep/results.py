@@ -18,7 +18,7 @@ OUT_OF_REACH = 1.1
 
 
 @dataclass(frozen=True)
-class Run:
+class TimedRun:
     wall_seconds: float
     rows: list[LedgerRow]
     retention: Retained
@@ -46,7 +46,7 @@ class SweepArm:
 
     threshold: int
     labels: list[str] = field(default_factory=list)
-    runs: list[Run] = field(default_factory=list)
+    runs: list[TimedRun] = field(default_factory=list)
 
     @property
     def wall_seconds(self) -> float:
@@ -65,7 +65,7 @@ class SweepArm:
 class Sweep:
     simulated: bool
     window: int
-    learning: Run
+    learning: TimedRun
     profile: ProfileReport
     """As it stood after the learning run, before any threshold was timed."""
     keep: int
@@ -103,7 +103,7 @@ def choose_arms(
     return arms
 
 
-def pooled(into: Evidence, runs: Iterable[Run]) -> Evidence:
+def pooled(into: Evidence, runs: Iterable[TimedRun]) -> Evidence:
     """Add what the runs observed. The typical conversation stays, since real traffic knows it better."""
     observed = [run.evidence for run in runs]
     samples = sorted(sample for evidence in observed for sample in evidence.samples())
