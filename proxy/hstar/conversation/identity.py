@@ -9,7 +9,7 @@ goes to the one that fits it most exactly. Runs that cannot be told apart take t
 
 import re
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from hashlib import blake2b
@@ -19,7 +19,7 @@ from math import inf
 from cachetools import LRUCache
 
 from hstar.conversation.notes import Waymark, waymarks
-from hstar.conversation.trail import Trail, signature
+from hstar.conversation.trail import Trail, first_answer, signature
 from hstar.dialects.base import Reply
 from hstar.dialects.transcript import Transcript
 from hstar.messages.retelling import retelling_in
@@ -35,9 +35,13 @@ BRIEF_CHARS = 20
 OPENING_CHARS = 600
 LEAST_RETOLD_TOKENS = 1000
 
+_ANSWERED = "answered"
+"""Runs that have had one turn are also filed under its reply."""
 _ID = re.compile(r"[0-9a-f]{8}([0-9a-f]{8})")
-_ASKS_FOR_TITLE = re.compile(
-    r"\b(?:generat|writ|creat|suggest|giv)\w*\b[^.\n]{0,80}\btitle\b|\btitle gen", re.I
+_ASKS_FOR_LABEL = re.compile(
+    r"\b(?:generat|writ|creat|suggest|giv)\w*\b[^.\n]{0,80}(?<! with a )\b(?:title|commit messages?)\b"
+    r"|\btitle gen|\bnaming an? (?:\w+ )?(?:session|conversation|chat)\b",
+    re.I,
 )
 
 
@@ -66,6 +70,8 @@ class Run:
     """It was silent already when a run that has caught up with it began."""
     reply: int | None = None
     """The signature of its last reply."""
+    echoed: bool = False
+    """Its newest step is the very reply that it was given, so no other run can claim that step."""
     task_type: str = ""
 
 
@@ -99,6 +105,7 @@ class Resolver:
             was, waiting = run.trail, now - run.seen < WAITING_SECONDS and not run.overtaken
             return (
                 run.reply == trail.newest and was.said == trail.said_before,
+                run.echoed and was.said == trail.said,
                 was.is_start_of(transcript.chain),
                 (was.persona.digest, was.persona.exactly) == (trail.persona.digest, trail.persona.exactly),
                 was.persona.digest == trail.persona.digest,
@@ -126,7 +133,12 @@ class Resolver:
         return self._settled(self._by_waymarks(workspace, transcript, trail, now, notes), trail, now)
 
     def replied(self, run: Run, reply: Reply) -> None:
-        run.reply = signature(reply.text, reply.calls)
+        said = signature(reply.text, reply.calls)
+        if run.trail.said_before is None and self._runs.get((run.workspace, run.id)) is run:
+            self._unfile(run)
+            run.reply = said
+            self._file(run)
+        run.reply = said
         for text in (text for call in reply.calls for _, text in call.fields):
             if len(last_line := text.rstrip().rpartition("\n")[2].strip()) >= BRIEF_CHARS:
                 self._briefed_by[run.workspace, hash(last_line)] = run.id
@@ -137,11 +149,31 @@ class Resolver:
             self._unfile(run)
 
     def _first_turn(self, workspace: str, transcript: Transcript, trail: Trail, now: float) -> Kinship:
-        run = self._begin(workspace, trail, now)
         if not trail.persona.has_tools and _is_side_request(transcript):
-            return Kinship(run, Kin.SIDE_REQUEST)
+            return Kinship(self._begin(workspace, trail, now), Kin.SIDE_REQUEST)
+        if run := self._first_answered(workspace, transcript, trail):
+            return Kinship(run, Kin.CONTINUATION)
         parent = self._briefed_by.get((workspace, trail.task.last_line))
-        return Kinship(run, Kin.SUBAGENT if parent else Kin.STRANGER, parent)
+        return Kinship(self._begin(workspace, trail, now), Kin.SUBAGENT if parent else Kin.STRANGER, parent)
+
+    def _first_answered(self, workspace: str, transcript: Transcript, trail: Trail) -> Run | None:
+        """A run whose first turn had another shape: it was a greeting, or held files that have moved."""
+        runs = self._at(workspace, [(_ANSWERED, first_answer(transcript))])
+        alike = (run for run in runs if trail.persona.resembles(run.trail.persona))
+        return next((run for run in alike if trail.task.resembles(run.trail.task)), None)
+
+    def _beheaded(self, workspace: str, trail: Trail) -> Run | None:
+        """A run whose client has dropped the task, or put a summary in its place.
+
+        Strangers may have a reply in common, so this is the last thing to try.
+        """
+        for run in self._at(workspace, trail.tips):
+            was = run.trail
+            if trail.persona.resembles(was.persona) and trail.goes_on_from(was):
+                lacks_its_reply = run.reply is not None and trail.tips[0] == was.tips[0]
+                if not lacks_its_reply and (run.reply == trail.newest or trail.shrank_from(was)):
+                    return run
+        return None
 
     def _by_waymarks(
         self, workspace: str, transcript: Transcript, trail: Trail, now: float, notes: Mapping[bytes, str]
@@ -162,6 +194,8 @@ class Resolver:
                 return Kinship(run, Kin.CONTINUATION)
             elif mark.is_telling and run.trail.said != trail.said:
                 source = source or run
+        if run := self._first_answered(workspace, transcript, trail) or self._beheaded(workspace, trail):
+            return Kinship(run, Kin.CONTINUATION, shrank=trail.shrank_from(run.trail))
         others = (run for run in self._near(workspace, transcript, trail) if trail.shares_a_tip(run.trail))
         source, run = next(others, source), self._begin(workspace, trail, now)
         if source is None:
@@ -187,9 +221,11 @@ class Resolver:
     def _near(self, workspace: str, transcript: Transcript, trail: Trail) -> Iterator[Run]:
         """The runs that the request may continue, if its preamble is theirs."""
         places = [*trail.places(trail.said_before or b""), *trail.places(trail.said), *trail.tips]
+        return (run for run in self._at(workspace, places) if trail.may_continue(run.trail, transcript.chain))
+
+    def _at(self, workspace: str, places: Iterable[object]) -> Iterable[Run]:
         filed = filter(None, (self._filed.get((workspace, place)) for place in places))
-        runs = dict.fromkeys(run for alike in filed for run in islice(reversed(alike), MAX_ALIKE))
-        return (run for run in runs if trail.may_continue(run.trail, transcript.chain))
+        return dict.fromkeys(run for alike in filed for run in islice(reversed(alike), MAX_ALIKE))
 
     def _begin(self, workspace: str, trail: Trail, now: float) -> Run:
         return Run(self._new_id(), workspace, name_of(workspace, trail), trail, now)
@@ -199,18 +235,23 @@ class Resolver:
         if kinship.kin is Kin.SIDE_REQUEST:
             return kinship
         self._unfile(run := kinship.run)
+        if trail.said != run.trail.said:
+            run.echoed = run.reply == trail.newest
         run.trail, run.seen, run.overtaken, run.reply = trail, now, False, None
         if trail.said_before:
             alike = self._filed.get((run.workspace, (trail.task.digest, trail.said)), {})
             for other in islice(reversed(alike), MAX_ALIKE):
                 other.overtaken |= other.seen < run.began
-        for key in _keys_of(run):
-            self._filed.setdefault(key, {})[run] = None
+        self._file(run)
         self._runs[run.workspace, run.id] = run
         self._runs.move_to_end((run.workspace, run.id))
         if len(self._runs) > MAX_RUNS:
             self._unfile(self._runs.popitem(last=False)[1])
         return kinship
+
+    def _file(self, run: Run) -> None:
+        for key in _keys_of(run):
+            self._filed.setdefault(key, {})[run] = None
 
     def _unfile(self, run: Run) -> None:
         for key in _keys_of(run):
@@ -236,12 +277,14 @@ def name_of(workspace: str, trail: Trail) -> str:
 
 
 def _keys_of(run: Run) -> list[tuple[str, object]]:
-    return [(run.workspace, place) for place in (*run.trail.places(run.trail.said), *run.trail.tips)]
+    trail = run.trail
+    answered = [(_ANSWERED, run.reply)] if trail.said_before is None and run.reply is not None else []
+    return [(run.workspace, place) for place in (*trail.places(trail.said), *trail.tips, *answered)]
 
 
 def _is_side_request(transcript: Transcript) -> bool:
     """Of a first turn with no tools. If it was a chat after all, that begins with its second."""
     system, items = transcript.preamble.texts, transcript.items
-    if any(_ASKS_FOR_TITLE.search(text, 0, OPENING_CHARS) for text in (*system, *(i.text for i in items))):
+    if any(_ASKS_FOR_LABEL.search(text, 0, OPENING_CHARS) for text in (*system, *(i.text for i in items))):
         return True
     return transcript.size_from() > LEAST_RETOLD_TOKENS and retelling_in(items, system) is not None

@@ -36,10 +36,14 @@ def waymarks(workspace: str, transcript: Transcript, trail: Trail) -> Iterator[W
         )
 
 
-def keys_now(workspace: str, transcript: Transcript, trail: Trail) -> tuple[bytes, bytes]:
-    """The two keys of the last waymark, without working out the others."""
-    seeded = mark_of([_seed(workspace, trail), *(reply.fingerprint for reply in _replies(transcript))])
-    return _own_key(workspace, trail, trail.said), _ANY + seeded
+def keys_now(workspace: str, transcript: Transcript, trail: Trail) -> Iterator[tuple[bytes, bytes]]:
+    """The two keys of each waymark that is to be noted now, without working out the others."""
+    replies, seed = _replies(transcript), _seed(workspace, trail)
+    said = [reply.fingerprint for reply in replies]
+    yield _own_key(workspace, trail, trail.said), _ANY + mark_of([seed, *said])
+    # A short reply may be one that the client made up and will move, as aider's "Ok" to its files is.
+    if len(replies) > 1 and not is_telling(replies[-1]):
+        yield _own_key(workspace, trail, mark_of(said[:-1])), _ANY + mark_of([seed, *said[:-1]])
 
 
 def _own_key(workspace: str, trail: Trail, said: bytes) -> bytes:

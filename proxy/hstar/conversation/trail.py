@@ -7,7 +7,7 @@ stays put. So a request is known by its replies: a run's next request has those 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
-from itertools import islice
+from itertools import islice, takewhile
 
 from hstar.conversation.likeness import Assignment, Persona, assignment_of, persona_of
 from hstar.dialects.transcript import Transcript
@@ -57,7 +57,7 @@ class Trail:
         if same_task and self.said_before == earlier.said:
             return True
         same_task = same_task or self.task.last_line == earlier.task.last_line
-        return (same_task and self.shares_a_tip(earlier)) or self.shrank_from(earlier)
+        return same_task and self.shares_a_tip(earlier)
 
     def shares_a_tip(self, other: "Trail") -> bool:
         return not set(self.tips).isdisjoint(other.tips)
@@ -67,8 +67,11 @@ class Trail:
 
     def shrank_from(self, earlier: "Trail") -> bool:
         """Whether the client went on from there, but without much of what it had."""
-        goes_on = bool(earlier.tips) and earlier.tips[0] in self.tips
-        return goes_on and self.work < min(SHRUNK_TO * earlier.work, earlier.work - LEAST_LOSS_TOKENS)
+        most = min(SHRUNK_TO * earlier.work, earlier.work - LEAST_LOSS_TOKENS)
+        return self.work < most and self.goes_on_from(earlier)
+
+    def goes_on_from(self, earlier: "Trail") -> bool:
+        return bool(earlier.tips) and earlier.tips[0] in self.tips
 
     def places(self, said: bytes) -> list[tuple[object, bytes]]:
         """Where a run with these replies is filed. A reminder may change one end of its task, or both."""
@@ -81,7 +84,6 @@ def trail_of(transcript: Transcript) -> Trail:
     replies = [index for index in range(task_end, len(items)) if items[index].role is _ASSISTANT]
     said = [items[index].fingerprint for index in replies]
     step = next((at for at in reversed(range(len(replies))) if starts_step(items, replies[at])), None)
-    newest = [] if step is None else [items[index] for index in replies[step:]]
     return Trail(
         persona_of(transcript.preamble.text, transcript.preamble.tool_names),
         assignment_of(items[:task_end], opening),
@@ -90,7 +92,7 @@ def trail_of(transcript: Transcript) -> Trail:
         link=chain[-1] if chain else b"",
         said=mark_of(said),
         said_before=None if step is None else mark_of(said[:step]),
-        newest=signature("".join(each.text for each in newest), (c for each in newest for c in each.calls)),
+        newest=signature("", ()) if step is None else _signature_at(items, replies[step]),
         tips=tuple(islice(_tips(items, replies), TIPS)),
         results=hash(tuple(item.fingerprint for item in items if item.role is _TOOL)),
         work=sum(item.size for item in items if item.role is not _USER),
@@ -102,12 +104,24 @@ def signature(text: str, calls: Iterable[Call]) -> int:
     return hash(tuple(call.id for call in calls if call.id) or text.strip())
 
 
+def first_answer(transcript: Transcript) -> int | None:
+    """The signature of the reply to the task or, while there is none, to the greeting before it."""
+    items = transcript.items
+    places = reversed(range(min(transcript.task_end + 1, len(items))))
+    return next((_signature_at(items, index) for index in places if starts_step(items, index)), None)
+
+
 def is_telling(reply: Item) -> bool:
     return bool(reply.calls) or len(reply.text) >= TELLING_CHARS
 
 
 def mark_of(parts: Iterable[bytes]) -> bytes:
     return blake2b(b"".join(parts), digest_size=MARK_BYTES).digest()
+
+
+def _signature_at(items: Sequence[Item], start: int) -> int:
+    step = list(takewhile(lambda item: item.role is _ASSISTANT, items[start:]))
+    return signature("".join(each.text for each in step), (call for each in step for call in each.calls))
 
 
 def _tips(items: Sequence[Item], replies: list[int]) -> Iterator[int]:

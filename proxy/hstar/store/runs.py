@@ -60,8 +60,9 @@ class Runs:
             if steering != UNSTEERED:
                 await self._save(workspace, run.id, steering)
         if kinship.kin is not Kin.SIDE_REQUEST:
-            own_key, any_key = keys_now(workspace, transcript, trail)
-            self._unwritten[run.id] = {own_key: f"{run.id} {run.name}".encode(), any_key: run.id.encode()}
+            unwritten = self._unwritten[run.id] = {}
+            for own_key, any_key in keys_now(workspace, transcript, trail):
+                unwritten |= {own_key: f"{run.id} {run.name}".encode(), any_key: run.id.encode()}
         if self._store.shared:
             await self.flush()  # the next turn may go to another replica
         self._wishes.setdefault((workspace, run.id), _Wishes()).served = True
