@@ -91,3 +91,8 @@ class Preamble:
 
 def is_system(message: Any) -> bool:
     return type(message) is dict and message.get("role") in SYSTEM_ROLES
+
+
+def is_system_text(message: Json) -> bool:
+    """Codex also sends tools in the developer's role, as an entry of another type."""
+    return is_system(message) and message.get("type") in (None, "message")

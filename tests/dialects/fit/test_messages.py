@@ -83,6 +83,19 @@ def test_leading_system_messages_become_one_text(wire):
     assert droppable_forms(request) == set()
 
 
+def test_tools_sent_in_the_developers_role_are_not_taken_for_a_system_message():
+    tools = {"type": "additional_tools", "role": "developer", "tools": [{"type": "function", "name": "run"}]}
+    task = WIRES["responses"].user("Go.")
+    body = fit(RESPONSES, {"input": [tools, *system(role="developer"), *task, tools]}, ALL).body
+    assert body == {"instructions": "Be brief.", "input": [tools, *task, tools]}
+
+
+def test_replies_in_a_row_keep_the_reasoning_of_both():
+    replies = [{"role": "assistant", "content": text, "reasoning_content": text.lower()} for text in "AB"]
+    body = fit(CHAT, {"messages": [*WIRES["chat"].user("Go."), *replies]}, ALL).body
+    assert body["messages"][1:] == [{"role": "assistant", "content": "A\n\nB", "reasoning_content": "a\n\nb"}]
+
+
 def test_a_part_of_a_system_message_that_is_not_text_is_marked():
     parts = [{"type": "text", "text": "See:"}, {"type": "image_url", "image_url": {"url": PICTURE}}]
     wire = WIRES["chat"]

@@ -12,7 +12,7 @@ from hstar.jsonio import Json
 from hstar.messages.items import Item, Role
 
 ROLES = {role.value: role for role in Role} | {"developer": Role.SYSTEM, "function": Role.TOOL}
-_REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
+REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
 
 
 class ChatFamily(Dialect):
@@ -23,7 +23,7 @@ class ChatFamily(Dialect):
 
     def edit(self, message: Json, before: Sequence[Item], after: Sequence[Item | None]) -> Json:
         old, new = before[0], after[0] or before[0]
-        edited = dict(message) if new.reasoning == old.reasoning else without(message, *_REASONING_KEYS)
+        edited = dict(message) if new.reasoning == old.reasoning else without(message, *REASONING_KEYS)
         removed = old.attachments - new.attachments
         if new.text != old.text:
             edited["content"] = write_content(
@@ -65,7 +65,7 @@ def read_message(message: Any, where: str) -> Item:
     role = read_role(message, where)
     text, attachments = read_content(message.get("content"), f"{where}.content")
     calls = optional(message, "tool_calls", list, where) or ()
-    reasonings = (dig(message, str, key) for key in _REASONING_KEYS if key in message)
+    reasonings = (dig(message, str, key) for key in REASONING_KEYS if key in message)
     return Item(
         # Some templates know roles of their own; the server is the judge of those.
         ROLES.get(role, Role.TOOL),

@@ -7,7 +7,9 @@ answered in words, and a message that interrupts its work needs such an answer b
 from collections.abc import Iterator
 
 from hstar.dialects.base import Dialect
+from hstar.dialects.chat.family import REASONING_KEYS
 from hstar.dialects.content import joined_content
+from hstar.dialects.shapes import string
 from hstar.jsonio import Json
 from hstar.messages.items import Item, Role
 
@@ -51,4 +53,7 @@ def _joined(first: Json, second: Json) -> Json:
     joined = first | second | {"content": joined_content(first.get("content"), second.get("content"))}
     if images := [*(first.get("images") or ()), *(second.get("images") or ())]:
         joined["images"] = images
+    for key in REASONING_KEYS:
+        if thoughts := "\n\n".join(filter(None, (string(first, key), string(second, key)))):
+            joined[key] = thoughts
     return joined

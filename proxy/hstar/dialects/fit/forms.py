@@ -7,7 +7,7 @@ from enum import StrEnum
 from hstar.adaptations import Adaptation, Support
 from hstar.dialects.base import Dialect, Request
 from hstar.dialects.fit.schemas import blames_schema
-from hstar.dialects.preamble import SYSTEM_ROLES
+from hstar.dialects.preamble import is_system_text
 from hstar.jsonio import Json
 from hstar.messages.items import Role
 
@@ -69,9 +69,7 @@ def adaptations_for(support: Mapping[str, Support]) -> set[Adaptation]:
 def droppable_forms(request: Request) -> set[Form]:
     """The request's forms that a server may leave out without a word, and so has to be asked about."""
     history = request.history
-    found = leading_forms(request) | {
-        later_form(each) for each in history if each.get("role") in SYSTEM_ROLES
-    }
+    found = leading_forms(request) | {later_form(each) for each in history if is_system_text(each)}
     if "input" not in request.body:  # only Responses has the others, though chat uses the same words
         return found
     tools = request.preamble.tools
@@ -84,7 +82,8 @@ def droppable_forms(request: Request) -> set[Form]:
 
 
 def leading_forms(request: Request) -> set[Form]:
-    roles = ["system"] * bool(request.preamble.system) + [each["role"] for each in request.preamble.messages]
+    messages = filter(is_system_text, request.preamble.messages)
+    roles = ["system"] * bool(request.preamble.system) + [each["role"] for each in messages]
     first = {Form.FIRST_DEVELOPER} if roles[:1] == ["developer"] else set()
     return first | {Form(f"second {role}") for role in roles[1:]}
 

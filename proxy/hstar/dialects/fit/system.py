@@ -13,7 +13,7 @@ from dataclasses import replace
 from hstar.dialects.base import Dialect
 from hstar.dialects.content import read_content
 from hstar.dialects.fit.forms import Form, later_form
-from hstar.dialects.preamble import Preamble, is_system
+from hstar.dialects.preamble import Preamble, is_system_text
 from hstar.jsonio import Json
 from hstar.messages.items import Item, Role
 
@@ -23,18 +23,19 @@ _LOOKALIKE = re.compile(rf"<(?=/?{TAG}\b)", re.IGNORECASE)
 
 
 def with_one_system_text(dialect: Dialect, preamble: Preamble) -> Preamble:
-    contents = (preamble.system, *(message.get("content") for message in preamble.messages))
+    contents = (preamble.system, *(each.get("content") for each in preamble.messages if is_system_text(each)))
     text = "\n\n".join(filter(None, map(_text_of, contents)))
+    others = [message for message in preamble.messages if not is_system_text(message)]
     if dialect.system_key:
-        return replace(preamble, system=text, messages=[])
-    return replace(preamble, messages=[dialect.message(Role.SYSTEM, text)])
+        return replace(preamble, system=text, messages=others)
+    return replace(preamble, messages=[dialect.message(Role.SYSTEM, text), *others])
 
 
 def folded(dialect: Dialect, history: list[Json], lacking: Collection[Form]) -> list[Json]:
     """The history itself, unless it holds a system message in a form that the server lacks."""
 
     def must_fold(message: Json) -> bool:
-        return is_system(message) and later_form(message) in lacking
+        return is_system_text(message) and later_form(message) in lacking
 
     if not any(map(must_fold, history)):
         return history
