@@ -31,6 +31,16 @@ def test_nothing_is_learned_from_a_refusal_that_adapting_does_not_cure(tmp_path)
     assert backend.bodies[-1]["messages"] == LATE
 
 
+def test_an_adaptation_that_was_tried_on_the_way_to_the_cure_is_no_lesson(tmp_path):
+    schema = {"type": "object", "properties": {"system": {"type": "string", "pattern": "[a-z]+"}}}
+    tools = [{"type": "function", "function": {"name": "find", "parameters": schema}}]
+    no_schema = refuses(400, "JSON schema conversion failed at `system`")
+    with scripted(no_schema, no_schema) as backend, proxy(backend.url, tmp_path) as hstar:
+        assert hstar.chat(LATE, tools=tools).status_code == 200
+        assert hstar.chat(LATE, tools=tools).headers["x-hstar-adapted"] == "schemas"
+    assert backend.bodies[-1]["messages"] == LATE
+
+
 def test_a_bypassed_request_is_never_adapted(tmp_path):
     with scripted() as backend, proxy(backend.url, tmp_path, adapt="always") as hstar:
         hstar.chat(LATE, {"x-hstar-bypass": "1"})

@@ -44,13 +44,12 @@ class Adapter:
         return replace(route, lacking=_allowed(lacking, tuning)) if lacking else route
 
     def after_refusal(self, route: Route, request: Request, tuning: Tuning, complaint: bytes) -> list[Route]:
-        """The routes worth trying, each of which takes the server to lack something more."""
+        """The routes worth trying, each of which takes the server to lack something more.
+
+        Only the last guess is proven by a success. An earlier one that was right is proven by a later turn.
+        """
         untried = (_allowed(forms, tuning) - route.lacking for forms in suspects(request, complaint))
-        return [
-            replace(route, lacking=route.lacking | forms, suspected=route.suspected | forms)
-            for forms in untried
-            if forms
-        ]
+        return [replace(route, lacking=route.lacking | forms, suspected=forms) for forms in untried if forms]
 
     def note(self, route: Route, dialect: Dialect, forms: Iterable[Form], support: Support) -> None:
         known = self._known(route, dialect)
