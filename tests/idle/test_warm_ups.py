@@ -62,18 +62,6 @@ def work_until_a_warm_up(hstar, backend):
     return agent
 
 
-def test_a_prefill_that_gave_way_to_a_title_is_done_after_it_and_is_no_second_compaction(tmp_path):
-    with scripted(default=timed) as backend, proxy(backend.url, tmp_path, **SMALL) as hstar:
-        agent = work_until_a_warm_up(hstar, backend)
-        backend.script += [says("Dropped rows"), says(usage=None)]
-        hstar.chat("Generate a title for this chat.")
-        eventually(lambda: hstar.metric("hstar_prewarms_total", outcome="done") == 1)
-        assert backend.bodies[-1] == backend.bodies[-3]
-        assert agent.ask(hstar).headers["x-hstar-action"] == "reuse"
-        assert hstar.metric("hstar_compactions_total") == 1
-    assert stored_rows(tmp_path)[-1].prewarm_seconds > 0
-
-
 def test_a_warm_up_gives_way_to_a_request_that_it_does_not_serve(tmp_path):
     with scripted(default=timed) as backend, proxy(backend.url, tmp_path, **SMALL) as hstar:
         agent = work_until_a_warm_up(hstar, backend)

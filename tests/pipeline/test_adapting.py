@@ -127,3 +127,12 @@ def test_only_a_missing_count_is_estimated(tmp_path, status, settings, answered)
             "object": "response.input_tokens",
             "input_tokens": pytest.approx(450, abs=100),
         }
+
+
+def test_nothing_is_learned_where_something_else_was_the_cure(tmp_path):
+    def refuses_usage(wire):
+        return wire.send(422, {"input": wire.body}) if "stream_options" in wire.body else says()(wire)
+
+    with scripted(default=refuses_usage) as backend, proxy(backend.url, tmp_path) as hstar:
+        hstar.chat(LATE, stream=True)
+        assert "x-hstar-adapted" not in hstar.chat(LATE, stream=True).headers

@@ -285,6 +285,9 @@ def test_reasoning_that_is_dropped_later_keeps_the_plan_and_stays_dropped(send):
     assert after.forwarded["messages"][1] == before.forwarded["messages"][1]
 
 
+@pytest.mark.parametrize(
+    "settings", [{"window": WINDOW, "threshold": THRESHOLD, "keep": KEEP, "steady_preamble": False}]
+)
 def test_a_nonce_in_the_system_prompt_keeps_the_plan(send):
     turns = []
     for nonce, (_, *history) in enumerate(histories()):

@@ -117,3 +117,13 @@ def test_claude_codes_request_for_a_title_is_known_however_long_the_task(backend
     with proxy(backend.url, tmp_path) as hstar:
         hstar.chat([naming, user(f"<session>\n{'Fix it. ' * 100}\n</session>\n\nWrite the title.")])
     assert [row.kin for row in stored_rows(tmp_path)] == ["side_request"]
+
+
+def test_chats_that_open_with_one_greeting_are_named_for_their_tasks(backend, tmp_path):
+    welcome, names = "Hello! How can I help you today?", set()
+    with proxy(backend.url, tmp_path) as hstar:
+        for number in range(3):
+            run_of(hstar, backend, [user("hi")], welcome)
+            task = hstar.chat([user("hi"), assistant(welcome), user(f"Question {number}?")])
+            names.add(task.headers["x-hstar-conversation"])
+    assert len(names) == 3

@@ -9,6 +9,7 @@ from hstar.compaction.plan import Plan
 from hstar.conversation.assess import Conditions
 from hstar.conversation.cell import StateCell
 from hstar.conversation.decide import Assessment, Decision, Reason, Rules, due_now
+from hstar.conversation.early import due_at_break
 from hstar.conversation.prompt import Prompt, Rendered
 from hstar.dialects.transcript import Transcript
 from hstar.runs.steering import UNSTEERED, Steering
@@ -17,6 +18,8 @@ from hstar.telemetry.events import Event
 
 LOOKUP_ABOVE_SIZE = 1000
 """A shorter history is looked up only when a compaction is due: at worst, it is cheap to prefill."""
+
+_EARLY = ("pause", "cache_break")
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,12 +63,12 @@ class Compactor:
         assessment = self.current(transcript)
         if self.cell.state.refuses_plans and (own := assessment.unplanned()):
             return own, None
-        decision = due_now(assessment, self.rules)
+        decision = self._due(assessment)
         prompt = await self._looked_up(assessment.prompt, is_due=decision is not None)
-        self.cell.adopt(prompt)
         if prompt is not assessment.prompt:
-            assessment = self.assess(prompt)
-            decision = due_now(assessment, self.rules)
+            assessment = self.assess(prompt := _under_same_preamble(prompt, assessment.prompt))
+            decision = self._due(assessment)
+        self.cell.adopt(prompt)
         change = await self.carry_out(decision, assessment) if decision else None
         return change.after if change else assessment, change
 
@@ -90,7 +93,9 @@ class Compactor:
             return None
         if self.steering.kept and decision.reason != "recall":
             plan = await asyncio.to_thread(self.steering.honoured_in, plan, before, decision.sizes.ceiling)
-        wants_summary = before.summary_tokens and plan.dropped and decision.reason in ("threshold", "prewarm")
+        wants_summary = (
+            before.summary_tokens and plan.dropped and decision.reason in ("threshold", "prewarm", *_EARLY)
+        )
         if wants_summary and self.summarise:
             asked = monotonic()
             plan = replace(plan, summary=await self.summarise(before, plan))
@@ -100,11 +105,20 @@ class Compactor:
         else:
             prompt = Prompt(transcript, Rendered.of(plan, transcript))
 
+        prompt = _under_same_preamble(prompt, before.prompt)
         if decision.reason != "recall":
-            self.cell.compacted(before.prompt, self.conditions)
+            self.cell.compacted(before.prompt, self.conditions, early=decision.reason in _EARLY)
         self.cell.adopt(prompt)
         after = self.assess(prompt)
         return Change(decision.reason, plan, before, after, monotonic() - began, summary_seconds)
+
+    def _due(self, assessment: Assessment) -> Decision | None:
+        decision = due_now(assessment, self.rules)
+        if decision and decision.reason != "recall":
+            return decision
+        # In the shadow the server has the client's prompt, which a compacted one never extends.
+        last = None if self.conditions.tuning.shadow else self.cell.state.last
+        return due_at_break(assessment, self.conditions.speeds, last) or decision
 
     async def _looked_up(self, prompt: Prompt, is_due: bool) -> Prompt:
         """The prompt under the store's plan, where the one in memory cannot be trusted."""
@@ -120,3 +134,10 @@ class Compactor:
         if lost:
             return await plans.reanchored(transcript, prompt.plan.reach if prompt.plan else 0) or prompt
         return prompt
+
+
+def _under_same_preamble(planned: Prompt, before: Prompt) -> Prompt:
+    """A plan that drops other messages breaks the cache anyway, so the preamble catches up."""
+    held, gaps = before.held, [each.plan and each.plan.gaps for each in (planned, before)]
+    only_adds = planned.plan and before.plan and gaps[0] == gaps[1]
+    return replace(planned, held=held if only_adds or held is None else held.caught_up())

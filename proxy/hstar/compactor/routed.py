@@ -51,6 +51,11 @@ class Compactors:
             request.output_cap,
             route.backend.cuts_silently,
             profile.evidence.reasoning_shown,
+            drops_billing_line=tuning.steady_preamble and route.server.is_local and not route.info.remote,
+            # Replicas would each hold a preamble of their own.
+            holds_preamble=tuning.steady_preamble
+            and not self.store.shared
+            and profile.evidence.cache_works is not False,
         )
         plans = Plans(self.store, routed.workspace, route.info.model, tuning, routed.steering)
         summarise = partial(self.summariser.summarise, tuning, route, routed.dialect, request)

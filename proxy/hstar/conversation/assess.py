@@ -26,6 +26,8 @@ class Conditions:
     cuts_silently: bool = False
     reasoning_shown: Shown = Shown.ALL
     """What the template usually does with earlier reasoning."""
+    drops_billing_line: bool = False
+    holds_preamble: bool = False
 
     @property
     def summary_tokens(self) -> int:

@@ -16,6 +16,10 @@ from hstar.conversation.state import ConversationState
 from hstar.dialects.transcript import Transcript
 from hstar.learning.curves import Speeds
 from hstar.learning.samples import Measurement
+from hstar.preamble.steady import Held, steadied, without_billing_line
+
+LEAST_AT_STAKE = 1024
+"""Tokens. Reading a shorter prompt again takes no time worth a note."""
 
 
 @dataclass(eq=False, slots=True)
@@ -48,7 +52,16 @@ class StateCell:
     def read(self, transcript: Transcript, conditions: Conditions) -> Prompt:
         """The request as the template shows it, under the plan in memory if that still applies."""
         self.state, transcript = self.state.reading(transcript, conditions.reasoning_shown)
-        return Prompt(transcript, self.state.rendered and self.state.rendered.carried_to(transcript))
+        rendered = self.state.rendered and self.state.rendered.carried_to(transcript)
+        return Prompt(transcript, rendered, self._held_for(transcript, conditions))
+
+    def _held_for(self, transcript: Transcript, conditions: Conditions) -> Held | None:
+        state, sent = self.state, transcript.preamble
+        sent = without_billing_line(sent) if conditions.drops_billing_line else sent
+        if not conditions.holds_preamble:
+            return None if sent is transcript.preamble else Held(sent, sent)
+        at_stake = state.last.tokens if state.last else 0
+        return steadied(state.held, sent, transcript, at_stake if at_stake >= LEAST_AT_STAKE else 0)
 
     def assess(self, prompt: Prompt, conditions: Conditions) -> Assessment:
         self.state, assessment = assess(self.state, prompt, conditions)
@@ -58,15 +71,15 @@ class StateCell:
         self.state = replace(self.state, looked_up=True)
 
     def adopt(self, prompt: Prompt) -> None:
-        """Put the prompt's plan in force."""
-        if self.state.rendered is not prompt.rendered:
-            self.state = replace(self.state, rendered=prompt.rendered)
+        """Put the prompt's plan and preamble in force."""
+        if self.state.rendered is not prompt.rendered or self.state.held is not prompt.held:
+            self.state = replace(self.state, rendered=prompt.rendered, held=prompt.held)
 
     def drafted(self, prompt: Prompt, plan: Plan | None) -> None:
         self.state = replace(self.state, draft=(prompt, plan) if plan else None)
 
-    def compacted(self, before: Prompt, conditions: Conditions) -> None:
-        self.state = self.state.compacted(before, conditions.tuning)
+    def compacted(self, before: Prompt, conditions: Conditions, early: bool) -> None:
+        self.state = self.state.compacted(before, conditions.tuning, early)
 
     # The server objects
 

@@ -34,7 +34,7 @@ LIKELY_INPUT_QUANTILE = 0.9
 MAX_EARLINESS = 0.25
 """Of a cycle's growth, how much a warm-up may give up by coming early."""
 
-Reason = Literal["threshold", "limits", "overflow", "prewarm", "recall", "refusal"]
+Reason = Literal["threshold", "limits", "overflow", "prewarm", "pause", "cache_break", "recall", "refusal"]
 """A recall only adds to the newest messages, so it is no compaction and the cache holds."""
 
 
@@ -109,12 +109,14 @@ class Assessment:
         """Estimated size of what no ordinary compaction can remove."""
         return self.prompt.transcript.preamble.size + protected_size(self.prompt.transcript.items)
 
-    def would_gain(self) -> bool:
+    def would_gain(self, least: int | None = None) -> bool:
         targets = self.targets
         floor = STRETCHED_FLOOR_SHARE if targets.reason == "learned" else FLOOR_SHARE
         least_digest = floor * max(0, targets.keep - targets.cycle.head)
         staying = self.protected() + instructions_size(self.prompt.transcript.items, self.prompt.plan)
-        return self.tokens - self.calibration.tokens(staying) - least_digest >= targets.min_gain
+        return self.tokens - self.calibration.tokens(staying) - least_digest >= (
+            targets.min_gain if least is None else least
+        )
 
 
 @dataclass(frozen=True)

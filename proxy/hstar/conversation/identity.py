@@ -73,6 +73,7 @@ class Run:
     echoed: bool = False
     """Its newest step is the very reply that it was given, so no other run can claim that step."""
     task_type: str = ""
+    is_subagent: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,9 +153,12 @@ class Resolver:
         if not trail.persona.has_tools and _is_side_request(transcript):
             return Kinship(self._begin(workspace, trail, now), Kin.SIDE_REQUEST)
         if run := self._first_answered(workspace, transcript, trail):
+            run.name = name_of(workspace, trail)  # or a pool would send all who say hello to one server
             return Kinship(run, Kin.CONTINUATION)
         parent = self._briefed_by.get((workspace, trail.task.last_line))
-        return Kinship(self._begin(workspace, trail, now), Kin.SUBAGENT if parent else Kin.STRANGER, parent)
+        run = self._begin(workspace, trail, now)
+        run.is_subagent = parent is not None
+        return Kinship(run, Kin.SUBAGENT if parent else Kin.STRANGER, parent)
 
     def _first_answered(self, workspace: str, transcript: Transcript, trail: Trail) -> Run | None:
         """A run whose first turn had another shape: it was a greeting, or held files that have moved."""

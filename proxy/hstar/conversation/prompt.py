@@ -1,4 +1,4 @@
-"""What is forwarded: a transcript, seen through the plan in force."""
+"""What is forwarded: a transcript, seen through the plan in force and any preamble that is held."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,9 +7,11 @@ from os.path import commonprefix
 from hstar.compaction.plan import Plan
 from hstar.compaction.render import render
 from hstar.dialects.base import Dialect
+from hstar.dialects.preamble import Preamble
 from hstar.dialects.transcript import Transcript, write_messages
 from hstar.jsonio import Json
 from hstar.messages.items import Item, Placed, estimate_tokens
+from hstar.preamble.steady import Held
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,16 @@ class Rendered:
 class Prompt:
     transcript: Transcript
     rendered: Rendered | None = None
+    held: Held | None = None
+
+    @property
+    def preamble(self) -> Preamble:
+        """As it is forwarded."""
+        return self.held.forwarded if self.held else self.transcript.preamble
+
+    @property
+    def is_steadied(self) -> bool:
+        return self.held is not None and (bool(self.held.notes) or self.preamble != self.transcript.preamble)
 
     @property
     def plan(self) -> Plan | None:
@@ -56,9 +68,10 @@ class Prompt:
     @property
     def size(self) -> int:
         """Estimated tokens, before calibration."""
+        size = self.original_size + (self.held.size if self.held else 0)
         if self.rendered is None:
-            return self.original_size
-        return self.original_size - self.transcript.size_to(self.rendered.plan.reach) + self.rendered.size
+            return size
+        return size - self.transcript.size_to(self.rendered.plan.reach) + self.rendered.size
 
     @property
     def original_size(self) -> int:
@@ -70,12 +83,17 @@ class Prompt:
 
     def kept(self) -> list[Placed]:
         placed, reach = (self.rendered.placed, self.rendered.plan.reach) if self.rendered else ([], 0)
-        return [*placed, *enumerate(self.transcript.items[reach:], reach)]
+        placed = [*placed, *enumerate(self.transcript.items[reach:], reach)]
+        return self.held.written_into(placed) if self.held else placed
 
     def written_into(self, body: Json, dialect: Dialect) -> Json:
-        if self.rendered is None and not self.transcript.shaped:
+        is_steadied = self.is_steadied
+        if self.rendered is None and not self.transcript.shaped and not is_steadied:
             return body
-        return dialect.with_messages(body, write_messages(dialect, self.transcript, self.kept()))
+        messages = write_messages(dialect, self.transcript, self.kept())
+        if not is_steadied:
+            return dialect.with_messages(body, messages)
+        return dialect.with_prompt(body, self.preamble, messages[len(self.transcript.preamble.messages) :])
 
     def continues(self, earlier: "Prompt") -> bool:
         """Whether the client only added to the history that it sent then. The preamble may differ."""
@@ -84,15 +102,16 @@ class Prompt:
 
     def follows(self, earlier: "Prompt") -> bool:
         """The same, under the same preamble."""
-        return self.continues(earlier) and self.transcript.preamble == earlier.transcript.preamble
+        return self.continues(earlier) and self.preamble == earlier.preamble
 
     def extends(self, earlier: "Prompt") -> bool:
         """Whether the server sees the earlier prompt with more after it."""
-        return self.plan is earlier.plan and self.follows(earlier)
+        notes, before = (each.held.notes if each.held else () for each in (self, earlier))
+        return self.plan is earlier.plan and self.follows(earlier) and notes[: len(before)] == before
 
     def shared_size(self, earlier: "Prompt") -> int:
         """Estimated size of the start that the two prompts have in common."""
-        if self.transcript.preamble != earlier.transcript.preamble:
+        if self.preamble != earlier.preamble:
             return 0
         size = self.transcript.preamble.size
         for (_, new), (_, old) in zip(self.kept(), earlier.kept(), strict=False):

@@ -20,7 +20,7 @@ def as_shown(transcript: Transcript, rule: Shown) -> Transcript:
 
 def prompt_as_shown(prompt: Prompt, rule: Shown) -> Prompt:
     transcript = as_shown(prompt.transcript, rule)
-    return Prompt(transcript, prompt.rendered and prompt.rendered.carried_to(transcript))
+    return Prompt(transcript, prompt.rendered and prompt.rendered.carried_to(transcript), prompt.held)
 
 
 def sizes_by_rule(prompt: Prompt) -> Sizes:

@@ -18,11 +18,14 @@ from hstar.learning.samples import Measurement
 from hstar.learning.targets import Targets
 from hstar.learning.threshold import rebuild_seconds
 from hstar.learning.workload import WorkloadEstimator, WorkloadStats
+from hstar.messages.items import Role
+from hstar.preamble.steady import Held
 from hstar.settings import Tuning
 
 T = TypeVar("T")
 
 RECENT_TURNS = 16
+LEAST_REREAD = 128
 SHORTEST_TELLING_HEAD = 1500
 """Caches work in blocks of up to a thousand tokens, so a miss on a shorter head says nothing."""
 
@@ -48,6 +51,8 @@ class ConversationState:
 
     rendered: Rendered | None = None
     """The plan in force."""
+    held: Held | None = None
+    """The preamble in force."""
     looked_up: bool = False
     """The store has been asked for a plan."""
     draft: tuple[Prompt, Plan] | None = None
@@ -56,6 +61,8 @@ class ConversationState:
     """The size in tokens that the last compaction really left."""
     owes_rebuild: bool = False
     """No turn has been served since the last compaction."""
+    was_early: bool = False
+    """That compaction came before the threshold, at a moment when it was cheap."""
     held_targets: tuple[object, Targets] | None = None
     """R and H, and what they were chosen from."""
 
@@ -66,6 +73,8 @@ class ConversationState:
     """The server refused a plan and then took the client's own history."""
     copied_mark_at: int | None = None
     """The history's length when the model last copied a mark into a call."""
+    rereads_finished_turns: bool = False
+    """The server has read a turn again when the human spoke after it, so its template rewrites those."""
     undercounted: bool = False
     """The server has been seen to leave cached tokens out of its count."""
 
@@ -130,12 +139,12 @@ class ConversationState:
     def replied(self, now: float) -> "ConversationState":
         return replace(self, idle_since=now)
 
-    def compacted(self, before: Prompt, tuning: Tuning) -> "ConversationState":
+    def compacted(self, before: Prompt, tuning: Tuning, early: bool = False) -> "ConversationState":
         adapt_keep = tuning.keep == "auto" and tuning.loss_weight > 0
         workload = self.workload.closed_cycle(
             followed_compaction=before.plan is not None, adapt_keep=adapt_keep
         )
-        return replace(self, workload=workload, draft=None, owes_rebuild=True)
+        return replace(self, workload=workload, draft=None, owes_rebuild=True, was_early=early)
 
     def served(self, prompt: Prompt, seen: Measurement) -> "ConversationState":
         """After any request, a warm-up too."""
@@ -179,6 +188,7 @@ class ConversationState:
         return replace(
             served,
             workload=workload,
+            rereads_finished_turns=self.rereads_finished_turns or _was_rewritten(last, prompt, seen),
             turns=self.turns + 1,
             inputs=inputs,
             replies=_recent(self.replies, seen.output_tokens),
@@ -188,16 +198,25 @@ class ConversationState:
     def rebuilt(
         self, prompt: Prompt, reached: int, waited: float | None, making: float, speeds: Speeds | None
     ) -> "ConversationState":
-        """After the first request under a new plan, which shows R, and the B and F that were waited for."""
+        """After the first request under a new plan, which shows R, and the B and F that were waited for.
+
+        What an early compaction cost says nothing of one at H, so then only R is learned.
+        """
         predicted = rebuild_seconds(speeds, self.reused_head(prompt), reached) if speeds else 0
         share = waited / predicted if predicted and waited is not None else None
         return replace(
             self,
-            workload=self.workload.rebuilt(share, making),
+            workload=self.workload if self.was_early else self.workload.rebuilt(share, making),
             reached=reached,
             owes_rebuild=False,
             held_targets=None,
         )
+
+
+def _was_rewritten(last: CachedPrompt | None, prompt: Prompt, seen: Measurement) -> bool:
+    if last is None or not seen.cached_tokens or seen.cached_tokens > last.tokens - LEAST_REREAD:
+        return False
+    return prompt.extends(last.prompt) and prompt.transcript.items[-1].role is not Role.TOOL
 
 
 def _step_seconds(last: CachedPrompt, seen: Measurement) -> float:

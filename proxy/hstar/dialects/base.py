@@ -211,6 +211,10 @@ class Dialect(ABC):
     def reply_of(self, whole: Json) -> Reply:
         """Read a whole reply. Whatever its shape, this does not raise."""
 
+    @abstractmethod
+    def as_history(self, whole: Json) -> list[Json]:
+        """A whole reply as the messages that a client sends back."""
+
     def call_inputs(self, whole: Json) -> list[str]:
         """All that a whole reply gives to tools, JSON or not."""
         return [call.arguments for call in self.reply_of(whole).calls]

@@ -111,6 +111,9 @@ class Ollama(ChatFamily):
             ),
         )
 
+    def as_history(self, whole: Json) -> list[Json]:
+        return [{"role": "assistant"} | (dig(whole, dict, "message") or {})]
+
     def amend(self, whole: Json, reply: Reply) -> Json:
         old = self.reply_of(whole)
         message = amended_message(dig(whole, dict, "message"), old, reply)

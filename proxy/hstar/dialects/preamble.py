@@ -47,7 +47,13 @@ class Tool(NamedTuple):
         return [Tool(member, self.keys) for member in objects(self.declared, "tools")]
 
     def with_schema(self, schema: Json) -> "Tool":
-        fields, wrapper = self._unwrapped | {self.keys.schema: schema}, self.keys.wrapper
+        return self._with({self.keys.schema: schema})
+
+    def described(self, description: str) -> "Tool":
+        return self if description == self.description else self._with({"description": description})
+
+    def _with(self, changes: Json) -> "Tool":
+        fields, wrapper = self._unwrapped | changes, self.keys.wrapper
         return self._replace(declared=self.declared | {wrapper: fields} if wrapper else fields)
 
     @property
@@ -55,7 +61,7 @@ class Tool(NamedTuple):
         return dig(self.declared, dict, self.keys.wrapper) if self.keys.wrapper else self.declared
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Preamble:
     """Clients vary it from turn to turn, so it is no part of what a plan is made of."""
 
@@ -64,6 +70,19 @@ class Preamble:
     messages: list[Json] = field(default_factory=list)
     """The system messages that stand before all others."""
     tools: tuple[Tool, ...] = ()
+
+    def __eq__(self, other: object) -> bool:
+        """As a server's cache sees it: the order of a tool's keys reaches the prompt."""
+        if not isinstance(other, Preamble):
+            return NotImplemented
+        return self is other or (
+            (self.system, self.messages, self._spelled_tools)
+            == (other.system, other.messages, other._spelled_tools)
+        )
+
+    @cached_property
+    def _spelled_tools(self) -> bytes:
+        return orjson.dumps([tool.declared for tool in self.tools]) if self.tools else b""
 
     @property
     def texts(self) -> list[str]:

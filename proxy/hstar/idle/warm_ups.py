@@ -1,7 +1,6 @@
 """Compact in the pause before the turn that would have had to, and prefill the result."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from time import monotonic
@@ -9,6 +8,7 @@ from time import monotonic
 from hstar.background.learner import Learner
 from hstar.background.tasks import Tasks
 from hstar.compaction.plan import Plan
+from hstar.compactor.compactor import Change
 from hstar.compactor.routed import Compactors, RoutedRequest
 from hstar.conversation.cell import StateCell
 from hstar.conversation.counts import believed
@@ -17,17 +17,12 @@ from hstar.conversation.forwarding import forwarded
 from hstar.conversation.prefix_cache import guess_cache
 from hstar.conversation.prompt import Prompt
 from hstar.errors import UpstreamError
-from hstar.idle.scheduler import Job, JobKind, Schedulers, WarmUp
+from hstar.idle.scheduler import Job, JobKind, Schedulers, WarmUp, Work
 from hstar.learning.evidence import Observation
 from hstar.learning.samples import samples_of
 from hstar.telemetry.events import Publish
 from hstar.telemetry.metrics import Metrics
 from hstar.upstream.dispatch import ask
-
-RETRY_SECONDS = 0.5
-"""Side requests often come in twos, so a prefill that gave way to one does not begin again at once."""
-
-Work = Callable[[], Awaitable[WarmUp | None]]
 
 
 @dataclass(frozen=True)
@@ -51,36 +46,43 @@ class WarmUps:
                 "prewarm", self._draft(routed, decision, assessment.prompt)
             )
 
-    def consider(self, routed: RoutedRequest, prompt: Prompt) -> None:
+    def consider(self, routed: RoutedRequest, prompt: Prompt) -> bool:
         """After a reply to this prompt, start a warm-up if the next turn is likely to need a compaction."""
-        cell, last = routed.cell, routed.cell.state.last
-        if last is None or not self._is_safe(routed):
-            return
+        if not self._is_safe(routed):
+            return False
         assessment = self.compactors.of(routed).assess(prompt)
-        if decision := due_soon(assessment, cell.state, last.output_tokens):
-            self._submit(
-                JobKind.COMPACT, routed, prompt, partial(self._compact, routed, decision, assessment)
-            )
+        if decision := self.due(routed, assessment):
+            work = partial(self.compact, routed, decision, assessment)
+            self.schedulers.of(routed.route.server).submit(self.job(JobKind.COMPACT, routed, prompt, work))
+        return decision is not None
 
-    def _submit(
-        self, kind: JobKind, routed: RoutedRequest, prompt: Prompt, work: Work, delay: float = 0
-    ) -> None:
-        job = Job(kind, routed.cell, prompt, partial(self._timed, work), delay)
-        self.schedulers.of(routed.route.server).submit(job)
+    def due(self, routed: RoutedRequest, assessment: Assessment) -> Decision | None:
+        state = routed.cell.state
+        return (
+            due_soon(assessment, state, state.last.output_tokens)
+            if state.last and self._is_safe(routed)
+            else None
+        )
+
+    def job(self, kind: JobKind, routed: RoutedRequest, prompt: Prompt, work: Work, delay: float = 0) -> Job:
+        return Job(kind, routed.cell, prompt, partial(self._timed, work) if kind.uses_model else work, delay)
+
+    def may_prefill(self, routed: RoutedRequest) -> bool:
+        """Before its speeds are learned, only a server of a known kind is trusted to have a cache."""
+        route, tuning, cell = routed.route, routed.tuning, routed.cell
+        if not tuning.prewarm or tuning.shadow or cell.state.refuses_plans:
+            return False
+        if not self.schedulers.of(route.server).belongs_to(cell):
+            return False
+        profile = self.learner.profile(route.identity)
+        likely = route.backend.self_hosted and profile.evidence.cache_works is not False
+        has_cache = (
+            profile.speeds.prefix_cache if profile.speeds else likely
+        ) and route.info.prefix_cache is not False
+        return has_cache and route.server.is_local and not route.info.remote
 
     def _is_safe(self, routed: RoutedRequest) -> bool:
-        route, tuning = routed.route, routed.tuning
-        if (
-            not tuning.prewarm
-            or tuning.shadow
-            or not self.schedulers.of(route.server).belongs_to(routed.cell)
-        ):
-            return False
-        if routed.cell.state.refuses_plans:
-            return False
-        speeds = self.learner.profile(route.identity).speeds
-        cache_works = speeds is not None and speeds.prefix_cache and route.info.prefix_cache is not False
-        return cache_works and route.server.is_local and not route.info.remote
+        return self.may_prefill(routed) and self.learner.profile(routed.route.identity).speeds is not None
 
     async def _draft(self, routed: RoutedRequest, decision: Decision, prompt: Prompt) -> None:
         try:
@@ -108,26 +110,33 @@ class WarmUps:
         finally:
             self.metrics.prewarm(outcome, monotonic() - began)
 
-    async def _compact(self, routed: RoutedRequest, decision: Decision, before: Assessment) -> WarmUp | None:
-        drafted = await self._drafted(routed.cell, before)
+    async def compact(
+        self,
+        routed: RoutedRequest,
+        decision: Decision,
+        before: Assessment,
+        plan: Plan | None = None,
+        prefill: Work | None = None,
+    ) -> WarmUp | None:
+        """`prefill` has the server read something other than the compacted prompt itself."""
+        drafted = plan or await self._drafted(routed.cell, before)
         change = await self.compactors.of(routed).carry_out(decision, before, drafted)
         if change is None:
             return None
-        self.publish(routed.workspace, routed.conversation_id, routed.route.info.model, change.event)
-        done = await self._prefill(routed, change.after)
-        return replace(done, kind=JobKind.COMPACT, summary_seconds=change.summary_seconds)
+        self.announce(routed, change)
+        done = await (prefill() if prefill else self.prefill(routed, change.after))
+        return done and replace(done, reason=change.reason, summary_seconds=change.summary_seconds)
 
-    async def _prefill(self, routed: RoutedRequest, assessment: Assessment) -> WarmUp:
+    def announce(self, routed: RoutedRequest, change: Change) -> None:
+        self.publish(routed.workspace, routed.conversation_id, routed.route.info.model, change.event)
+
+    async def prefill(self, routed: RoutedRequest, assessment: Assessment) -> WarmUp:
         began, tokens = monotonic(), None
         try:
             tokens = await self._have_read(routed, assessment.prompt) or assessment.tokens
         except UpstreamError:
             self.metrics.failure("prewarm")
-        except asyncio.CancelledError:  # if it gave way to a side request, the pause may go on after that
-            again = partial(self._prefill, routed, assessment)
-            self._submit(JobKind.PREFILL, routed, assessment.prompt, again, RETRY_SECONDS)
-            raise
-        return WarmUp(JobKind.PREFILL, began, monotonic(), tokens)
+        return WarmUp(began, monotonic(), tokens)
 
     async def _have_read(self, routed: RoutedRequest, prompt: Prompt) -> int | None:
         """The prompt's size, if the server tells it."""

@@ -69,6 +69,12 @@ def best_threshold(speeds: Speeds, cycle: Cycle, lowest: int, highest: int, tole
     return max(threshold for threshold, cost in curve if cost <= acceptable)
 
 
+def worth_of_compacting(speeds: Speeds, cycle: Cycle, depth: int, threshold: int) -> float:
+    """The seconds that going back from this depth to R is worth. At the threshold that is B + F + λL."""
+    (_, now), (_, whole) = (cost_curve(speeds, cycle, each, each)[-1] for each in (depth, threshold))
+    return cycle.rebuild(speeds) + cycle.other_seconds + (whole - now) * (depth - cycle.kept)
+
+
 def _per_token(speeds: Speeds, cycle: Cycle, depth: float) -> float:
     if speeds.prefix_cache:
         reading = cycle.alpha * speeds.prefill.per_token(depth)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from hstar.clients.registry import client_named, summarised_by
+from hstar.conversation.foresight import taken_back
 from hstar.conversation.identity import Kin
 from hstar.conversation.memory import Memory
 from hstar.conversation.prompt import Prompt
@@ -56,11 +57,14 @@ async def identify(memory: Memory, runs: Runs, turn: Turn, headers: Mapping[str,
     before = memory.hold(conversation, kinship, len(turn.raw), turn.arrived)
     if before and kinship.kin is Kin.CONTINUATION and len(transcript.items) > len(before.items):
         prefix_changed = not Prompt(transcript).follows(Prompt(before))
+    reminder = taken_back(before, transcript) if before and prefix_changed else None
     if kinship.shrank:
         culprit = summarised_by(transcript.items) or client_named(headers.get("user-agent", ""))
     elif kinship.kin is Kin.STRANGER:
         culprit = summarised_by(transcript.items)
-    return History(kinship, steering, conversation, headers.get("x-hstar-task-type"), prefix_changed, culprit)
+    return History(
+        kinship, steering, conversation, headers.get("x-hstar-task-type"), prefix_changed, culprit, reminder
+    )
 
 
 def budget_of(history: History, tuning: Tuning, headers: Mapping[str, str]) -> Budget | None:

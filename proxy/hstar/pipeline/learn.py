@@ -8,6 +8,7 @@ from hstar.background.learner import Learner
 from hstar.conversation.counts import believed
 from hstar.conversation.prefix_cache import added_tokens, guess_cache
 from hstar.conversation.savings import CompactionCost, seconds_saved
+from hstar.conversation.state import ConversationState
 from hstar.learning.curves import Speeds
 from hstar.learning.evidence import Observation
 from hstar.learning.obstacles import Obstacle, obstacle_in
@@ -24,7 +25,7 @@ SUSPICIOUSLY_SHORT = 0.75
 
 @dataclass(frozen=True, slots=True)
 class Balance:
-    """What compacting cost and saved on one turn."""
+    """What compacting cost, and what hstar saved, on one turn."""
 
     rebuild_seconds: float | None = None
     seconds_saved: float | None = None
@@ -52,7 +53,10 @@ def learn(learner: Learner, rewrite: Rewrite, response: UpstreamResponse) -> Bal
     stats = state.stats(prompt) if cost or state.turns % STATS_EVERY == 0 else None
     facts = Observation([], rewrite.window, seen.cache_hit, stats, reasoning_shown=state.newly_shown)
     _observe(learner, response, seen, facts)
-    return Balance(waited, _saving(rewrite, cost, speeds, seen, added, waited) if speeds else None)
+    if speeds is None:
+        return Balance(waited)
+    spared = _spared_by_steadying(rewrite, before, speeds)
+    return Balance(waited, _saving(rewrite, cost, speeds, seen, added, waited) + spared)
 
 
 def _observe(learner: Learner, response: UpstreamResponse, seen: Measurement, facts: Observation) -> None:
@@ -79,6 +83,14 @@ def _was_cut_by_server(rewrite: Rewrite, seen: Measurement) -> bool:
     return expected > assessment.context.window or (
         assessment.calibration.latest.tokens > 0 and seen.prompt_tokens < SUSPICIOUSLY_SHORT * expected
     )
+
+
+def _spared_by_steadying(rewrite: Rewrite, before: ConversationState, speeds: Speeds) -> float:
+    """At least the history would have been read again, wherever in the preamble the change was."""
+    prompt = rewrite.assessment.prompt
+    if not (prompt.held and prompt.held.spared and before.last):
+        return 0.0
+    return rebuild_seconds(speeds, before.calibration.tokens(prompt.preamble.size), before.last.tokens)
 
 
 def _saving(

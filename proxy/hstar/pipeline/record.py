@@ -148,11 +148,8 @@ def _add_rewrite(row: LedgerRow, rewrite: Rewrite) -> None:
 def _add_compaction(row: LedgerRow, rewrite: Rewrite, events: list[Event]) -> None:
     """One that was made in a pause, or in the shadow, raised no event on this turn."""
     prompt, scaled = rewrite.assessment.prompt, rewrite.assessment.calibration.scaled
-    told = [event.details for event in events if event.kind == "compaction"]
-    if told:
-        row.compaction_reason, row.tokens_before = told[-1]["reason"], told[0]["tokens_before"]
-    else:
-        row.compaction_reason = "threshold" if rewrite.prewarm_seconds is None else "prewarm"
+    sizes_before = (event.details["tokens_before"] for event in events if event.kind == "compaction")
+    row.compaction_reason, row.tokens_before = rewrite.reason, next(sizes_before, None)
     row.tokens_stayed, row.tokens_went = (
         {kind.value: scaled(size) for kind, size in sizes.items()} for sizes in stayed_and_went(prompt)
     )

@@ -43,7 +43,8 @@ def without_extras(turn: Turn, attempt: Attempt) -> Attempt | None:
 
 def without_rewrite(rewrite: Rewrite) -> Rewrite | None:
     """None if the history was not changed, or the client's own history would not fit."""
-    own = rewrite.assessment.unplanned() if rewrite.sent.plan or rewrite.sent.transcript.shaped else None
+    sent = rewrite.sent
+    own = rewrite.assessment.unplanned() if sent.plan or sent.transcript.shaped or sent.is_steadied else None
     return Rewrite(rewrite.routed, own, "failed") if own else None
 
 

@@ -55,12 +55,8 @@ class Relay:
             self._exchange.notes.pop("x-hstar-adapted", None)
         if rewrite is None:
             return
-        if (
-            rewrite.action == "compact"
-            and rewrite.prewarm_seconds is not None
-            and "x-hstar-compaction" not in self._exchange.notes
-        ):
-            note("compaction", "reason=prewarm")
+        if rewrite.reason in ("prewarm", "pause") and "x-hstar-compaction" not in self._exchange.notes:
+            note("compaction", f"reason={rewrite.reason}")
         assessment = rewrite.assessment
         original_tokens = assessment.calibration.tokens(assessment.prompt.original_size)
         note("tokens", assessment.tokens)

@@ -9,7 +9,7 @@ from hstar.conversation.decide import after_overflow, decision_for
 from hstar.conversation.prompt import Prompt
 from hstar.conversation.savings import CompactionCost
 from hstar.errors import CopiedMark, StreamGarbled, UpstreamError, complaint_in
-from hstar.idle.scheduler import JobKind, Schedulers, WarmUp
+from hstar.idle.scheduler import Schedulers, WarmUp
 from hstar.idle.warm_ups import WarmUps
 from hstar.pipeline.adapt import Adapter
 from hstar.pipeline.refusals import (
@@ -50,7 +50,9 @@ class Rewriter:
         if history.is_side_request:
             await scheduler.step_aside()
         else:
-            warm_up = await scheduler.make_way(routed.cell, Prompt(transcript))
+            warm_up = await scheduler.make_way(
+                routed.cell, Prompt(transcript), is_subagent=history.run.is_subagent
+            )
         route = await self.adapter.informed(route, turn.dialect, turn.request, turn.tuning)
         routed = routed if route is routed.route else replace(routed, route=route)
 
@@ -162,19 +164,20 @@ class Rewriter:
 def _after_earlier(rewrite: Rewrite, earlier: Rewrite) -> Rewrite:
     """Time spent stays on the turn's bill, but a compaction counts only on the model that it was for."""
     if earlier.routed.route.model == rewrite.routed.route.model and earlier.action != "pass":
-        rewrite = replace(rewrite, action=earlier.action, cost=earlier.cost)
+        rewrite = replace(rewrite, action=earlier.action, reason=earlier.reason, cost=earlier.cost)
     return replace(rewrite, summary_seconds=earlier.summary_seconds, prewarm_seconds=earlier.prewarm_seconds)
 
 
 def _after_warm_up(rewrite: Rewrite, warm_up: WarmUp, arrived: float) -> Rewrite:
     """Book the work done in the pause to the turn that it served."""
-    rewrite = replace(rewrite, prewarm_seconds=warm_up.ended - warm_up.planned)
-    if warm_up.kind is not JobKind.COMPACT:
+    rewrite = replace(rewrite, prewarm_seconds=warm_up.ended - warm_up.began)
+    if warm_up.reason is None:
         return rewrite
-    making = max(0.0, warm_up.planned - arrived)
+    making = max(0.0, warm_up.began - arrived)
     return replace(
         rewrite,
         action="compact",
+        reason=warm_up.reason,
         cost=CompactionCost(making, max(0.0, warm_up.ended - arrived) - making, warm_up.tokens),
         summary_seconds=warm_up.summary_seconds,
     )
@@ -192,5 +195,6 @@ def _after_change(rewrite: Rewrite, change: Change, emit: Emit) -> Rewrite:
         assessment=change.after,
         action="shadow" if shadow else "trim" if change.reason == "limits" else "compact",
         cost=CompactionCost(cost.making_seconds + change.seconds, cost.warming_seconds),
+        reason=change.reason,
         summary_seconds=change.summary_seconds or rewrite.summary_seconds,
     )

@@ -13,7 +13,7 @@ from hstar.conversation.memory import Memory
 from hstar.dialects.base import Dialect
 from hstar.dialects.shapes import BadShape
 from hstar.errors import HangUp, OwnFault, RequestError, UpstreamError
-from hstar.idle.warm_ups import WarmUps
+from hstar.idle.pauses import Pauses
 from hstar.pipeline.adapt import Adapter
 from hstar.pipeline.admit import admit, budget_of, identify
 from hstar.pipeline.exchange import Exchange
@@ -24,13 +24,14 @@ from hstar.pipeline.relay import Relay
 from hstar.pipeline.repair import Repair, holds_stream
 from hstar.pipeline.rewrite import Rewriter
 from hstar.pipeline.send import send
-from hstar.pipeline.turn import Caller
+from hstar.pipeline.turn import Caller, History, Rewrite
 from hstar.policy.budget import continuation_question
 from hstar.settings import Settings
 from hstar.store.ledger import Ledger
 from hstar.store.runs import Runs
 from hstar.telemetry.events import Event, Publish
 from hstar.telemetry.metrics import Metrics, contained, report_fault
+from hstar.upstream.dispatch import UpstreamResponse
 from hstar.upstream.routing import Upstreams
 
 
@@ -42,7 +43,7 @@ class Pipeline:
     upstreams: Upstreams
     rewriter: Rewriter
     adapter: Adapter
-    warm_ups: WarmUps
+    pauses: Pauses
     learner: Learner
     ledger: Ledger
     metrics: Metrics
@@ -67,7 +68,7 @@ class Pipeline:
             if (rewrite := journal.rewrite) and journal.response:
                 with contained(self.metrics, "learning"):
                     journal.balance = learn(self.learner, rewrite, journal.response)
-                    self.warm_ups.consider(rewrite.routed, rewrite.sent)
+                    self._use_pause(journal.history, rewrite, journal.response)
             record(self.ledger, self.runs, self.metrics, journal, exchange.status)
 
     async def _converse(self, exchange: Exchange, body: bytes, journal: Journal) -> None:
@@ -109,7 +110,7 @@ class Pipeline:
                     attempt = journal.attempt = await self.rewriter.rewrite(
                         turn, history, route, attempt, emit
                     )
-        if attempt.route.suspected:
+        if attempt.route.suspected and not (attempt.plain or attempt.backed_out):  # or that was the cure
             self.adapter.note(attempt.route, turn.dialect, attempt.route.suspected, Support.REFUSED)
         if history and self.adapter.estimated_for.pop(history.run.name, False):
             journal.adaptations += (Adaptation.TOKEN_COUNT,)
@@ -119,6 +120,10 @@ class Pipeline:
         if repaired.error:
             raise repaired.error
         await relay.finish(response, repaired.whole)
+
+    def _use_pause(self, history: History | None, rewrite: Rewrite, response: UpstreamResponse) -> None:
+        if history and not history.is_side_request:
+            self.pauses.after_reply(rewrite.routed, rewrite.sent, response, history.run, history.taken_back)
 
     def _emit(self, exchange: Exchange, journal: Journal, event: Event) -> None:
         journal.events.append(event)

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal
 
 from hstar.compactor.routed import RoutedRequest
-from hstar.conversation.decide import Assessment, Rules
+from hstar.conversation.decide import Assessment, Reason, Rules
 from hstar.conversation.forwarding import forwarded
 from hstar.conversation.identity import Kin, Kinship, Run
 from hstar.conversation.memory import Conversation
@@ -107,6 +107,8 @@ class History:
     prefix_changed: bool | None
     client_compacted: str | None
     """The client's name, if it has just compacted its own history."""
+    taken_back: str | None = None
+    """A reminder that the client has removed from its last user message."""
 
     @property
     def run(self) -> Run:
@@ -136,6 +138,8 @@ class Rewrite:
     action: Action = "pass"
     cost: CompactionCost | None = None
     """None unless this is the first request after a compaction."""
+    reason: Reason | None = None
+    """For that compaction."""
     summary_seconds: float | None = None
     prewarm_seconds: float | None = None
 

@@ -63,7 +63,7 @@ class Steering:
         targets, usable = assessment.targets, assessment.context.usable
         if self.stopped:
             keep = max(targets.keep, round(usable * STOPPED_KEEP_SHARE))
-            return replace(assessment, targets=replace(targets, keep=keep, threshold=usable, reason="window"))
+            return replace(assessment, targets=replace(targets, keep=keep, threshold=usable, reason="set"))
         if not self.kept:
             return assessment
         # Kept messages come on top of both sizes, or a compaction would gain too little to last.

@@ -71,7 +71,9 @@ class Tuning(Section):
     inspect: bool = False
     """Hold each run's latest prompt in memory, to read and search on its page."""
     prewarm: bool = True
-    """Prefill a compacted prompt between turns, where that is safe and pays."""
+    """Compact and prefill between turns, where that is safe and pays."""
+    steady_preamble: bool = True
+    """Keep the server's cache when a client reorders its tools, changes a date or adds a rule."""
     adapt: Annotated[Literal["auto", "always", "off"], BeforeValidator(off_for_false)] = "auto"
     """Fit requests to the server and its chat template: where it needs that, always, or not at all."""
     adapt_except: Annotated[list[Adaptation], BeforeValidator(listed)] = []

@@ -27,6 +27,8 @@ OUTCOMES = {
 _REASONS = {
     "threshold": "The prompt passed its threshold{at}.",
     "prewarm": "The next turn was likely to pass the threshold{at}, so it was done in a pause.",
+    "pause": "You were thinking, so it could be done early without keeping you waiting.",
+    "cache_break": "The server had to read the prompt again anyway, so it was done early.",
     "limits": "A limit on the number or age of messages was reached.",
     "overflow": "The server refused the prompt as too long.",
     "refusal": "The server refused turns without their reasoning, so that was put back.",

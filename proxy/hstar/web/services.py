@@ -12,6 +12,7 @@ from hstar.background.upkeep import Upkeep
 from hstar.compactor.routed import Compactors
 from hstar.compactor.summaries import Summariser
 from hstar.conversation.memory import Memory
+from hstar.idle.pauses import Pauses
 from hstar.idle.scheduler import Schedulers
 from hstar.idle.warm_ups import WarmUps
 from hstar.pipeline.adapt import Adapter
@@ -86,7 +87,17 @@ class Configured:
         self.upstreams: Upstreams = upstreams
         self.access = Access(settings)
         self.pipeline: Pipeline = Pipeline(
-            settings, memory, runs, upstreams, rewriter, adapter, warm_ups, learner, ledger, metrics, publish
+            settings,
+            memory,
+            runs,
+            upstreams,
+            rewriter,
+            adapter,
+            Pauses(warm_ups),
+            learner,
+            ledger,
+            metrics,
+            publish,
         )
         self.passthrough = Passthrough(settings, upstreams, idle, metrics, counting)
         self.routers = (

@@ -73,6 +73,10 @@ class Chat(ChatFamily):
             refused=finish == "content_filter" or bool(dig(whole, str, "choices", 0, "message", "refusal")),
         )
 
+    def as_history(self, whole: Json) -> list[Json]:
+        message = dig(whole, dict, "choices", 0, "message") or {}
+        return [{"role": "assistant", "content": ""} | {key: said for key, said in message.items() if said}]
+
     def amend(self, whole: Json, reply: Reply) -> Json:
         old = self.reply_of(whole)
         choice, *others = objects(whole, "choices") or [{}]

@@ -104,6 +104,9 @@ class Messages(Dialect):
             usage=_usage_of(dig(whole, dict, "usage") or {}),
         )
 
+    def as_history(self, whole: Json) -> list[Json]:
+        return [{"role": "assistant", "content": objects(whole, "content")}]
+
     def amend(self, whole: Json, reply: Reply) -> Json:
         old = self.reply_of(whole)
         blocks = with_inputs(objects(whole, "content"), old.calls, reply.calls)

@@ -93,6 +93,9 @@ class Responses(Dialect):
     def call_inputs(self, whole: Json) -> list[str]:
         return [arguments_text(entry) for entry in objects(whole, "output") if is_call(entry)]
 
+    def as_history(self, whole: Json) -> list[Json]:
+        return objects(whole, "output")
+
     def amend(self, whole: Json, reply: Reply) -> Json:
         old = self.reply_of(whole)
         amended = whole | {"output": [dict(entry) for entry in objects(whole, "output")]}
