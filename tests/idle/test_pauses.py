@@ -14,6 +14,7 @@ from tests.support.real import free_port
 FLOORS = {"min_history": 2000, "min_growth": 4000}
 MACHINE = {"reply_tokens": 120, "decode_k": 20_000}
 REMINDER = "\n<system-reminder>\nPlan mode is on.\n</system-reminder>"
+OPENCODES = "\n<system-reminder>\n# Plan Mode - System Reminder\nOnly read.\n</system-reminder>\n"
 
 
 def warm_ups(hstar):
@@ -76,20 +77,21 @@ def test_a_break_that_cannot_be_avoided_takes_a_compaction_with_it(tmp_path):
         assert agent.ask(hstar).headers["x-hstar-compaction"].startswith("reason=cache_break")
 
 
-def test_a_reminder_that_was_taken_back_once_is_foreseen(tmp_path):
+@pytest.mark.parametrize(("reminder", "is_known"), [(REMINDER, False), (OPENCODES, True)])
+def test_a_reminder_is_foreseen_if_it_is_a_known_one_or_was_taken_back_once(tmp_path, reminder, is_known):
     with simulated_backend() as backend, proxy(backend.url, tmp_path, threshold=100_000) as hstar:
         agent, read_again = Agent(), []
         finish_a_turn(agent, hstar, 1)
-        answer(agent, "Plan it." + REMINDER)
+        answer(agent, "Plan it." + reminder)
         for turn in range(2):
             reminded = agent.messages[-1]
             finish_a_turn(agent, hstar)
-            eventually(lambda turn=turn: warm_ups(hstar) == turn)
-            reminded["content"] = reminded["content"].removesuffix(REMINDER)
-            answer(agent, "Plan more." + REMINDER)
+            eventually(lambda turn=turn: warm_ups(hstar) == turn + is_known)
+            reminded["content"] = reminded["content"].removesuffix(reminder)
+            answer(agent, "Plan more." + reminder)
             agent.ask(hstar)
             read_again.append(unread(backend))
-    assert read_again[0] > 2000
+    assert read_again[0] < 50 if is_known else read_again[0] > 2000
     assert read_again[1] < 50
     assert stored_rows(tmp_path)[-1].action == "pass"
 

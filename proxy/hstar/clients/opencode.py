@@ -28,6 +28,7 @@ class Opencode(Client):
         "set compaction.auto and compaction.prune to false in opencode.json",
     )
     usual_head = 7_000
+    passing_notes = ("<system-reminder>\n# Plan Mode", "<system-reminder>\nYour operational mode has changed")
 
     def set_up(self, launch: Launch) -> Overrides:
         limit = {"context": HUGE_WINDOW, "output": OUTPUT_CAP}

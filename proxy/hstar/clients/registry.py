@@ -17,6 +17,7 @@ UNKNOWN_CLIENT = "unknown"
 CLIENTS = (ClaudeCode(), Codex(), Opencode(), Pi(), QwenCode(), Aider(), MiniSweAgent())
 BY_PROGRAM = {program: client for client in CLIENTS for program in client.programs}
 LOGGING = [client for client in CLIENTS if isinstance(client, LoggingClient)]
+PASSING_NOTES = [opening for client in CLIENTS for opening in client.passing_notes]
 _COMPACTING = {client.name: client.own_compaction for client in CLIENTS if client.own_compaction}
 
 

@@ -7,6 +7,7 @@ reasoning, and some clients take back a reminder. The server can read that versi
 from collections.abc import Iterable
 from dataclasses import replace
 
+from hstar.clients.registry import PASSING_NOTES
 from hstar.dialects.base import Dialect, Reply, Request
 from hstar.dialects.transcript import Transcript, write_messages
 from hstar.jsonio import Json
@@ -33,12 +34,14 @@ def without_reminder(
 ) -> Request:
     """The same request, unless its latest user message ends in a text that is known to be taken back."""
     position, items = _latest_request(transcript), list(transcript.originals)
-    reminder = position is not None and next(
-        (each for each in known if items[position].text.endswith(each)), None
-    )
-    if position is None or not reminder or reminder == items[position].text:
+    if position is None:
         return request
-    items[position] = replace(items[position], text=items[position].text.removesuffix(reminder))
+    text = items[position].text
+    starts = [len(text) - len(each) for each in known if text.endswith(each)]
+    starts += [text.rfind(f"\n{opening}") for opening in PASSING_NOTES]
+    if not (start := min((at for at in starts if at > 0), default=0)):
+        return request
+    items[position] = replace(items[position], text=text[:start])
     return dialect.read(
         dialect.with_messages(request.body, write_messages(dialect, transcript, enumerate(items)))
     )

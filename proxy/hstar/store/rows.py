@@ -74,7 +74,7 @@ class LedgerRow:
     """How it is related to the requests before it: continuation, fork, subagent, side_request or stranger."""
     parent_run: str | None = None
     compaction_reason: str | None = None
-    """threshold, limits, overflow or prewarm, on the first turn after a compaction. In shadow mode too."""
+    """That of the compaction event, on the first turn after a compaction. In shadow mode too."""
     tokens_before: int | None = None
     """Estimated size of the prompt that was compacted."""
     tokens_stayed: dict[str, int] | None = None

@@ -20,8 +20,8 @@ EventKind = Literal[
 class Event:
     """`details` holds numbers and names, never prompt text.
 
-    compaction          reason (threshold, limits, overflow, prewarm, refusal), tokens_before, tokens_after,
-                        dropped, instructions_dropped
+    compaction          reason (threshold, limits, overflow, prewarm, pause, cache_break, refusal),
+                        tokens_before, tokens_after, dropped, instructions_dropped
     recall              tokens
     retry               model, status, wait_seconds
     fallback            from_model, to_model, reason (overload, error), status
