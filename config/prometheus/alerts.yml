@@ -36,7 +36,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "Only {{ $value | humanizePercentage }} of prompt tokens on {{ $labels.model }} are cached."
-          description: Agents may be evicting each other, or a client may change its system prompt every turn.
+          description: Run hstar doctor, which ranks the causes and gives the remedy for each.
 
       - alert: HstarCompactingTooOften
         expr: |

@@ -46,7 +46,7 @@ def send_through_proxy(machine, state, conversations):
 def growing(system_prompt, turns=12):
     history = [{"role": "user", "content": "Fix the bug. " * 200}]
     for turn in range(turns):
-        yield [{"role": "system", "content": system_prompt.format(turn=turn)}, *history]
+        yield [{"role": "system", "content": system_prompt.format(word="x" * (turn + 1))}, *history]
         history += [
             {"role": "assistant", "content": f"Step {turn}."},
             {"role": "user", "content": "Result. " * 150},
@@ -79,9 +79,10 @@ def test_steady_traffic_is_healthy_and_has_taught_the_profile(state):
 
 
 def test_a_client_whose_prefix_changes_every_turn(state):
-    send_through_proxy(Machine(), state, growing("The time is 10:{turn:02}."))
+    send_through_proxy(Machine(), state, growing("Be brief.\nUse the branch {word}."))
     result, _ = against(Machine(), "doctor", "--json")
     assert list(problems(result)) == ["prefix"]
+    assert "The system text changed (at line 2)" in problems(result)["prefix"]["found"]
 
 
 @pytest.mark.parametrize("flavour", ["llama.cpp", "ollama"])

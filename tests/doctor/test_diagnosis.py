@@ -11,6 +11,10 @@ HIT = CacheTest(1.0, 0.9, Usage(1500, cached_tokens=1480))
 MISS = CacheTest(1.0, 0.1, Usage(1500, cached_tokens=0))
 
 
+def missed(cause, seconds, **fields):
+    return row(miss_cause=cause, miss_tokens=9000, miss_seconds=seconds, **fields)
+
+
 def profile(cache_hits):
     evidence = Evidence(Identity("vllm", "m", "", "", ""))
     evidence.cache_hits.extend([cache_hits] * 12)
@@ -72,13 +76,14 @@ def test_vllm_is_told_only_the_flags_that_it_lacks():
     ("rows", "expected"),
     [
         ([], ("traffic", NOTE)),
-        ([row(prefix_changed=True)] * 6, ("prefix", PROBLEM)),
-        ([row(prefix_changed=True)] * 2, ("traffic", OK)),
-        ([row(prefix_changed=True)] * 100 + [row(prefix_changed=False)] * 10, ("traffic", OK)),
-        (
-            [row(prefix_changed=True, workspace="other")] * 6 + [row(prefix_changed=False)] * 50,
-            ("prefix", PROBLEM),
-        ),
+        ([row(prefix_changed=True)] * 6, ("traffic", OK)),
+        ([missed("system", None)] * 6, ("prefix", PROBLEM)),
+        ([missed("system", 1)] * 2, ("prefix", NOTE)),
+        ([missed("system", 1, workspace="other")] * 6 + [row()] * 50, ("prefix", PROBLEM)),
+        ([missed("tools", 20)] + [row(total_seconds=1)] * 100, ("prefix", PROBLEM)),
+        ([missed("tools", 20)] + [row(total_seconds=60)] * 100, ("prefix", NOTE)),
+        ([missed("restart", 20), row()] * 2, ("prefix", PROBLEM)),
+        ([missed("from_a_later_release", 20)], ("traffic", OK)),
         ([row(head_tokens=9000, window=8192)], ("head", PROBLEM)),
         ([row(head_tokens=11_000, window=16_384)], ("head", PROBLEM)),
         ([row(head_tokens=11_000, window=16_384), row(head_tokens=11_000, window=32_768)], ("traffic", OK)),
@@ -91,6 +96,27 @@ def test_vllm_is_told_only_the_flags_that_it_lacks():
 )
 def test_recent_traffic(rows, expected):
     assert [(finding.topic, finding.level) for finding in of_traffic(rows, {})] == [expected]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [missed("compaction", 30)] * 8,
+        [missed("resumed", 30)],
+        [missed("restart", 30)],
+        [missed("system", 5)] * 100 + [row()] * 10,
+    ],
+)
+def test_misses_that_were_meant_or_have_stopped_need_no_fixing(rows):
+    assert [(each.topic, each.level) for each in of_traffic(rows, {})] == [("prefix", OK), ("traffic", OK)]
+
+
+def test_causes_are_ranked_by_their_seconds_and_each_has_its_remedy():
+    rows = [missed("eviction", 1), *[missed("system", 7, miss_at=at) for at in (3, 12)], missed("tools", 21)]
+    tools, system, eviction = of_traffic(rows, {})
+    assert [each.level for each in (tools, system, eviction)] == [PROBLEM, PROBLEM, NOTE]
+    assert "at line 12). On 2 turns, 18,000 tokens were read again in 14.0 s." in system.found
+    assert "MCP" in tools.change and "--cache-ram" in eviction.change
 
 
 @pytest.mark.parametrize(

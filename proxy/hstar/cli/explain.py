@@ -30,6 +30,7 @@ from hstar.store.factory import open_store
 from hstar.store.runs import read_steering
 from hstar.telemetry.account import Account, self_compacting, wishes
 from hstar.telemetry.display import count, moment, plural, printable
+from hstar.telemetry.misses import each_miss
 
 MOST_ROWS = 1_000_000
 ASSUMED_WINDOW = 32_768
@@ -130,3 +131,9 @@ def _account_of(account: Account, steering: Steering) -> Iterator[str]:
             yield f"  {kind:<20} {stayed:>9,} stayed {went:>9,} went"
         if row.instructions_dropped:
             yield f"  {plural(row.instructions_dropped, 'instruction')} did not fit."
+    if account.misses:
+        yield from ("", "Cache misses, the costliest cause first:")
+    for misses in account.misses:
+        yield f"{misses.told} {misses.remedy}".rstrip()
+        for miss in each_miss(misses.rows):
+            yield f"  Turn {count(miss.rows[0].turn)}, {moment(miss.rows[0].time)}: {miss.cost}{miss.place}."

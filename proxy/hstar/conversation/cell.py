@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from hstar.compaction.plan import Plan
 from hstar.conversation.assess import Conditions, assess
 from hstar.conversation.decide import Assessment
+from hstar.conversation.misses import Reading
 from hstar.conversation.prefix_cache import added_tokens
 from hstar.conversation.prompt import Prompt
 from hstar.conversation.savings import CompactionCost
@@ -27,6 +28,8 @@ class StateCell:
     state: ConversationState
     basis: str = ""
     """What its plans are made under."""
+    warm_up: Reading | None = None
+    """The latest, until the next turn."""
 
     @property
     def plan(self) -> Plan | None:
@@ -104,13 +107,13 @@ class StateCell:
         self.state = replace(self.state, undercounted=True)
 
     def warmed(self, prompt: Prompt, seen: Measurement) -> None:
-        self.state = self.state.served(prompt, seen)
+        self.warm_up, self.state = Reading(self.state, prompt, seen), self.state.served(prompt, seen)
 
     def took_turn(
         self, prompt: Prompt, seen: Measurement, speeds: Speeds | None, cost: CompactionCost | None
     ) -> float | None:
         """Learn from a turn's counts and timings. With the cost of a compaction before it, this gives B."""
-        before = self.state
+        before, self.warm_up = self.state, None
         self.state = before.took_turn(prompt, seen, speeds)
         if cost is None:
             return None

@@ -14,7 +14,7 @@ from hstar.dialects.transcript import Transcript
 from hstar.learning.calibration import Calibration
 from hstar.learning.curves import Speeds
 from hstar.learning.reasoning import ReasoningWatch, Shown, Sizes
-from hstar.learning.samples import Measurement
+from hstar.learning.samples import Measurement, Visit
 from hstar.learning.targets import Targets
 from hstar.learning.threshold import rebuild_seconds
 from hstar.learning.workload import WorkloadEstimator, WorkloadStats
@@ -38,6 +38,7 @@ class CachedPrompt:
     tokens: int
     output_tokens: int
     sizes: Sizes
+    visit: Visit
 
 
 @dataclass(frozen=True, slots=True)
@@ -163,7 +164,7 @@ class ConversationState:
             reasoning=reasoning,
             workload=workload,
             calibration=self.calibration.observed(prompt.size, seen.prompt_tokens),
-            last=CachedPrompt(prompt, seen.prompt_tokens, seen.output_tokens, sizes),
+            last=CachedPrompt(prompt, seen.prompt_tokens, seen.output_tokens, sizes, seen.visit),
         )
 
     def took_turn(

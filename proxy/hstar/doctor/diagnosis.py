@@ -7,6 +7,7 @@ from enum import StrEnum
 
 from hstar.adaptations import Adaptation
 from hstar.clients.registry import complaint, remedy
+from hstar.conversation.misses import Cause
 from hstar.dialects.base import Usage
 from hstar.dialects.fit.forms import adaptations_for
 from hstar.learning.evidence import Evidence
@@ -15,6 +16,7 @@ from hstar.runs.crowding import crowding_of
 from hstar.store.rows import LedgerRow
 from hstar.telemetry.account import Account, latest_heads
 from hstar.telemetry.display import moment, plural
+from hstar.telemetry.misses import Misses, ranked_misses
 from hstar.upstream.kinds.base import ModelInfo, ServerKind
 
 TINY_WINDOW = 4096
@@ -26,9 +28,15 @@ SHORTEST_TIMEABLE_SECONDS = 0.05
 RECENT_TURNS = 20
 """Clients are judged on this many of their latest turns, so that a finding clears soon after its fix."""
 COMPACTION_TURNS = 200
-"""A client compacts seldom, so that is looked for further back."""
+"""A client compacts seldom, and most misses are rare, so those are looked for further back."""
 MIN_TURNS = 6
-MAX_CHANGED_SHARE = 0.5
+MAX_MISSED_SHARE = 0.5
+COSTLY_SECONDS = 10.0
+COSTLY_SHARE = 0.02
+"""Avoidable misses need fixing once they take both these seconds and this share of the model's time."""
+MINOR_SHARE = 0.1
+"""A cause of less than this share of them is only noted."""
+QUIET_GAPS = 10
 LARGE_HEAD_SHARE = 0.5
 
 _WIDEN = {
@@ -229,14 +237,14 @@ def of_traffic(rows: Sequence[LedgerRow], windows: dict[str, int]) -> list[Findi
         who, recent = f"Workspace {workspace}, model {model}", turns[-RECENT_TURNS:]
         findings += [
             *_of_own_compaction(who, turns[-COMPACTION_TURNS:]),
-            *_of_prefix(who, recent),
+            *_of_misses(who, turns[-COMPACTION_TURNS:]),
             *_of_head(who, recent, windows.get(model)),
             *_of_faults(who, recent),
         ]
-    if findings:
+    if any(finding.level is not Level.OK for finding in findings):
         return findings
     if rows:
-        return [Finding(Level.OK, "traffic", "Nothing is wrong with the recent requests.")]
+        return [*findings, Finding(Level.OK, "traffic", "Nothing is wrong with the recent requests.")]
     found = "No recent requests have gone through hstar, so clients could not be checked."
     return [Finding(Level.NOTE, "traffic", found, "Point your agent's base URL at `hstar serve`.")]
 
@@ -248,18 +256,30 @@ def _of_own_compaction(who: str, rows: Sequence[LedgerRow]) -> Iterator[Finding]
         yield Finding(Level.PROBLEM, "client", found, remedy(client))
 
 
-def _of_prefix(who: str, rows: Sequence[LedgerRow]) -> Iterator[Finding]:
-    changed = [row.prefix_changed for row in rows if row.prefix_changed is not None]
-    if len(changed) >= MIN_TURNS and sum(changed) > MAX_CHANGED_SHARE * len(changed):
-        found = (
-            f"{who}: the client changed the earlier part of its prompt on {sum(changed)} of its last "
-            f"{len(changed)} turns, and the server has to read everything after a change again."
-        )
-        change = (
-            "Take the time and other changing text out of the system prompt, keep the tools in one order, "
-            "and turn off the client's own trimming of history."
-        )
-        yield Finding(Level.PROBLEM, "prefix", found, change)
+def _of_misses(who: str, rows: Sequence[LedgerRow]) -> Iterator[Finding]:
+    """One for each cause, the costliest first."""
+    ranked = ranked_misses(rows)
+    avoidable = {each.cause: each.seconds or 0.0 for each in ranked if _is_avoidable(each, rows)}
+    wasted = sum(avoidable.values())
+    is_costly = wasted >= max(COSTLY_SECONDS, COSTLY_SHARE * Account(rows).seconds)
+    recent = [row.miss_cause for row in rows[-RECENT_TURNS:]]
+    for misses in ranked:
+        found = f"{who}, last {plural(len(rows), 'request')}: {misses.told}"
+        if misses.cause not in avoidable:
+            yield Finding(Level.OK, "prefix", found)
+            continue
+        is_constant = len(recent) >= MIN_TURNS and recent.count(misses.cause) > MAX_MISSED_SHARE * len(recent)
+        matters = is_constant or (is_costly and avoidable[misses.cause] >= MINOR_SHARE * wasted)
+        yield Finding(Level.PROBLEM if matters else Level.NOTE, "prefix", found, misses.remedy)
+
+
+def _is_avoidable(misses: Misses, rows: Sequence[LedgerRow]) -> bool:
+    """Not if it has stopped, by the pace at which it used to come. A single restart was probably meant."""
+    turns = [turn for turn, row in enumerate(rows) if row.miss_cause == misses.cause]
+    if not misses.remedy or len(turns) == 1:
+        return bool(misses.remedy) and misses.cause not in (Cause.RESTART, Cause.MOVE)
+    usual_gap = (turns[-1] - turns[0]) / (len(turns) - 1)
+    return len(rows) - turns[-1] <= QUIET_GAPS * usual_gap
 
 
 def _of_head(who: str, rows: Sequence[LedgerRow], now: int | None) -> Iterator[Finding]:

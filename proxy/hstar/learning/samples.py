@@ -74,6 +74,16 @@ class CacheGuess:
     doubt: int
 
 
+class Visit(NamedTuple):
+    """How many requests a server had been sent, this one included, and how many connections had broken."""
+
+    number: int
+    breaks: int
+
+
+UNNUMBERED = Visit(0, 0)
+
+
 @dataclass(frozen=True, slots=True)
 class Measurement:
     """All that is known of how one request was served. None is unknown."""
@@ -92,6 +102,7 @@ class Measurement:
     """Another request, or loading the model, may have come first."""
     shared: bool = False
     """Another request may have been computed alongside."""
+    visit: Visit = UNNUMBERED
 
     @property
     def seen_prefill(self) -> float | None:

@@ -6,6 +6,7 @@ from time import monotonic
 
 from hstar.background.learner import Learner
 from hstar.conversation.counts import believed
+from hstar.conversation.misses import Reading
 from hstar.conversation.prefix_cache import added_tokens, guess_cache
 from hstar.conversation.savings import CompactionCost, seconds_saved
 from hstar.conversation.state import ConversationState
@@ -29,6 +30,9 @@ class Balance:
 
     rebuild_seconds: float | None = None
     seconds_saved: float | None = None
+    reading: Reading | None = None
+    warm_up: Reading | None = None
+    """What the server read for the turn, and in the pause before it."""
 
 
 def learn(learner: Learner, rewrite: Rewrite, response: UpstreamResponse) -> Balance:
@@ -45,6 +49,8 @@ def learn(learner: Learner, rewrite: Rewrite, response: UpstreamResponse) -> Bal
         cell.undercounted()
 
     speeds, added = learner.profile(identity).speeds, added_tokens(before, prompt, seen.prompt_tokens)
+    has_cache = False not in (routed.route.info.prefix_cache, learner.profile(identity).evidence.cache_works)
+    reading, warm_up = Reading(before, prompt, seen, speeds, has_cache), cell.warm_up
     if before.owes_rebuild and prompt.plan:
         cost = cost or CompactionCost(disowned=True)
     paid = cost and cost.shared(rewrite.summary_seconds or 0.0, response.route.server.link.in_flight)
@@ -54,9 +60,9 @@ def learn(learner: Learner, rewrite: Rewrite, response: UpstreamResponse) -> Bal
     facts = Observation([], rewrite.window, seen.cache_hit, stats, reasoning_shown=state.newly_shown)
     _observe(learner, response, seen, facts)
     if speeds is None:
-        return Balance(waited)
+        return Balance(waited, None, reading, warm_up)
     spared = _spared_by_steadying(rewrite, before, speeds)
-    return Balance(waited, _saving(rewrite, cost, speeds, seen, added, waited) + spared)
+    return Balance(waited, _saving(rewrite, cost, speeds, seen, added, waited) + spared, reading, warm_up)
 
 
 def _observe(learner: Learner, response: UpstreamResponse, seen: Measurement, facts: Observation) -> None:

@@ -9,6 +9,7 @@ from cachetools import LRUCache, cached
 from hstar.adaptations import Adaptation
 from hstar.clients.registry import complaint, remedy
 from hstar.conversation.identity import MAX_RUNS, Kin
+from hstar.conversation.misses import miss_of_turn
 from hstar.dialects.base import Dialect, Usage
 from hstar.errors import RequestError
 from hstar.pipeline.learn import Balance
@@ -74,6 +75,9 @@ def record(ledger: Ledger, runs: Runs, metrics: Metrics, journal: Journal, statu
     if (rewrite := journal.rewrite) and rewrite.cost:
         with contained(metrics, "compaction"):
             _add_compaction(row, rewrite, journal.events)
+    if rewrite and journal.balance and row.kin != Kin.SIDE_REQUEST:
+        with contained(metrics, "misses"):
+            _add_miss(row, journal.balance, rewrite.prewarm_wait)
     ledger.add(row)
     metrics.turn(row)
     _log(journal, row)
@@ -156,6 +160,12 @@ def _add_compaction(row: LedgerRow, rewrite: Rewrite, events: list[Event]) -> No
     row.instructions_dropped = prompt.plan.instructions_dropped if prompt.plan else None
 
 
+def _add_miss(row: LedgerRow, balance: Balance, prewarm_wait: float) -> None:
+    if balance.reading and (miss := miss_of_turn(balance.reading, balance.warm_up, prewarm_wait)):
+        row.miss_cause, row.miss_at = miss.cause.value, miss.at
+        row.miss_tokens, row.miss_seconds = miss.tokens, miss.seconds
+
+
 def _add_response(row: LedgerRow, response: UpstreamResponse, usage: Usage, arrived: float) -> None:
     span, first_output = response.span, response.first_output
     row.input_tokens, row.output_tokens = usage.prompt_tokens, usage.output_tokens
@@ -185,6 +195,7 @@ def _log(journal: Journal, row: LedgerRow) -> None:
         "original": row.original_tokens,
         "in": row.input_tokens,
         "cached": row.cache_read_tokens,
+        "miss": row.miss_cause,
         "out": row.output_tokens,
         "threshold": row.threshold,
         "seconds": f"{row.total_seconds:.2f}",

@@ -170,7 +170,8 @@ def _after_earlier(rewrite: Rewrite, earlier: Rewrite) -> Rewrite:
 
 def _after_warm_up(rewrite: Rewrite, warm_up: WarmUp, arrived: float) -> Rewrite:
     """Book the work done in the pause to the turn that it served."""
-    rewrite = replace(rewrite, prewarm_seconds=warm_up.ended - warm_up.began)
+    wait = max(0.0, warm_up.ended - max(arrived, warm_up.began))
+    rewrite = replace(rewrite, prewarm_seconds=warm_up.ended - warm_up.began, prewarm_wait=wait)
     if warm_up.reason is None:
         return rewrite
     making = max(0.0, warm_up.began - arrived)

@@ -142,6 +142,8 @@ class Rewrite:
     """For that compaction."""
     summary_seconds: float | None = None
     prewarm_seconds: float | None = None
+    prewarm_wait: float = 0.0
+    """The part of that which came after the request had arrived."""
 
     @property
     def sent(self) -> Prompt:

@@ -85,6 +85,12 @@ class LedgerRow:
     """The client's name, or `unknown`, if it had just compacted its own history."""
     adaptations: list[str] | None = None
     """What was changed so that the server would take the request."""
+    miss_cause: str | None = None
+    """Why the server read old tokens again while the client waited, if it did."""
+    miss_at: int | None = None
+    """The line, tool or message that had changed."""
+    miss_tokens: int | None = None
+    miss_seconds: float | None = None
 
 
 _FIELDS = dict.fromkeys(field.name for field in fields(LedgerRow))

@@ -13,6 +13,7 @@ from hstar.runs.crowding import Crowding, crowding_of
 from hstar.runs.steering import Steering
 from hstar.store.rows import LedgerRow
 from hstar.telemetry.display import brief, count, duration, moment, plural
+from hstar.telemetry.misses import Misses, ranked_misses
 from hstar.telemetry.usage import Totals, total
 
 ALL_BUT_ROUNDING = 0.99
@@ -156,6 +157,10 @@ class Account:
     def cached_share(self) -> float | None:
         prompts = sum(row.input_tokens or 0 for row in self.rows if row.cache_read_tokens is not None)
         return (self.totals.cache_read_tokens or 0) / prompts if prompts else None
+
+    @cached_property
+    def misses(self) -> list[Misses]:
+        return ranked_misses(self.rows)
 
     @cached_property
     def adaptations(self) -> Counter[Adaptation]:

@@ -65,6 +65,11 @@ class Metrics:
         self._cache_lookups = counter(
             "cache_lookup_tokens", "Input tokens with a known cached count.", *SCOPE
         )
+        self._misses = counter("cache_misses", "Turns that read old tokens again.", *SCOPE, "cause")
+        self._miss_tokens = counter("cache_miss_tokens", "Old tokens that were read again.", *SCOPE, "cause")
+        self._miss_seconds = counter(
+            "cache_miss_seconds", "Time that clients waited for that.", *SCOPE, "cause"
+        )
         self._cost = counter("cost", "Spend, in the currency of the configured prices.", *BILLING)
         self._cache_saving = counter("cache_saving", "Spend avoided by cache reads.", *BILLING)
         self._saved = counter("estimated_saved_seconds", "Estimated time won by compacting.", *SCOPE, "mode")
@@ -102,6 +107,10 @@ class Metrics:
         self._count_spend((*scope, self._task_types.label(row.task_type, admit=answered)), row)
         if row.input_tokens is not None and row.input_tokens > 0:
             self._count_depth(scope, row, row.input_tokens)
+        if row.miss_cause:
+            self._misses[*scope, row.miss_cause].inc()
+            _add(self._miss_tokens, (*scope, row.miss_cause), row.miss_tokens)
+            _add(self._miss_seconds, (*scope, row.miss_cause), row.miss_seconds)
         if row.repair is not None:
             self._json_checked[*scope, row.repair].inc()
             self._json_usable[scope].inc(row.repair in USABLE_JSON)

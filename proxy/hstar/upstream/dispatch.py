@@ -64,6 +64,7 @@ class UpstreamResponse:
             total_wait=span.ended - span.started,
             queued=span.queued or not self.route.info.loaded,
             shared=span.overlapped and self.route.info.slots != 1,
+            visit=span.visit,
         )
 
 

@@ -10,6 +10,7 @@ from time import monotonic
 import httpx
 
 from hstar.errors import UpstreamError
+from hstar.learning.samples import Visit
 from hstar.settings import Upstream
 from hstar.upstream.connection import Socket
 from hstar.upstream.probe import Probe
@@ -31,6 +32,7 @@ class RequestSpan:
     started: float
     queued: bool
     """Another request was there first."""
+    visit: Visit
     overlapped: bool = False
     ended: float = 0.0
 
@@ -90,9 +92,9 @@ class Link:
     @contextmanager
     def span(self) -> Iterator[RequestSpan]:
         """Count a request as using the model for as long as the block lasts."""
-        span = RequestSpan(monotonic(), queued=self.in_flight > 0)
-        self.in_flight += 1
         self._spans = number = self._spans + 1
+        span = RequestSpan(monotonic(), self.in_flight > 0, Visit(number, self.breaks))
+        self.in_flight += 1
         self.starts.append(span.started)
         try:
             yield span

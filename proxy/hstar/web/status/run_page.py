@@ -21,11 +21,13 @@ from hstar.store.ledger import Ledger
 from hstar.store.rows import LedgerRow
 from hstar.store.runs import Runs
 from hstar.telemetry.account import Account, self_compacting, wishes
+from hstar.telemetry.misses import each_miss
 from hstar.web.access import RUN_PAGES, require_own_origin
 from hstar.web.status.render import html, render
 
 PAGE_MESSAGES = 30
 LATEST_COMPACTIONS = 50
+LATEST_MISSES = 50
 OPENING_CHARS = 240
 AROUND_MATCH_CHARS = 120
 SHOWN_CHARS = 100_000
@@ -89,6 +91,7 @@ def _render_run(
         workspace=caller.workspace if caller.has_key else None,
         account=account,
         compactions=account.compactions[::-1][:LATEST_COMPACTIONS],
+        latest_misses=each_miss(rows)[::-1][:LATEST_MISSES],
         self_compacting=self_compacting(rows),
         steering=steering,
         wishes=wishes(steering),
