@@ -65,7 +65,7 @@ class Job:
     prompt: Prompt
     work: Work
     delay: float = 0.0
-    """Seconds for which the server must have been idle."""
+    """Seconds for which the server must have had no request, from when the job is submitted."""
 
     def serves(self, cell: StateCell | None, prompt: Prompt | None) -> bool:
         return self.owner is cell and prompt is not None and prompt.continues(self.prompt)
@@ -86,14 +86,14 @@ class Scheduler:
     tasks: Tasks
     in_time: float = 0.5
     """The share of a human's recent pauses in which a compaction's warm-up ended, or would have."""
-    _waiting: list[Job] = field(default_factory=list)
+    _waiting: list[tuple[Job, float]] = field(default_factory=list)
+    """Each with the time since when it has waited."""
     _running: tuple[Job, asyncio.Task[WarmUp | None]] | None = None
     _done: tuple[Job, WarmUp] | None = None
     """Kept until the next turn claims it."""
     _rest: _Rest | None = None
     _requests: set[asyncio.Task[Any]] = field(default_factory=set)
     _idle_since: float = -inf
-    _last_job_ended: float = -inf
     _timer: asyncio.TimerHandle | None = None
     _holder: StateCell | None = None
     _streak: int = 0
@@ -106,7 +106,7 @@ class Scheduler:
     def submit(self, job: Job) -> None:
         """It is dropped if a turn comes first."""
         if self.belongs_to(job.owner):
-            self._waiting.append(job)
+            self._waiting.append((job, monotonic()))
             self._start_next()
 
     def rest(self, recovery: Job, needed: float | None) -> None:
@@ -115,8 +115,8 @@ class Scheduler:
 
     def bring_back(self) -> None:
         """Something may have pushed the resting conversation out of the cache."""
-        if self._rest and self._rest.recovery not in self._waiting:
-            self._waiting.append(self._rest.recovery)
+        if self._rest and all(job is not self._rest.recovery for job, _ in self._waiting):
+            self._waiting.append((self._rest.recovery, monotonic()))
             self._start_next()
 
     async def make_way(
@@ -180,17 +180,18 @@ class Scheduler:
             self._timer.cancel()
         if self._requests or self._running or not self._waiting:
             return
-        idle = monotonic() - max(self._idle_since, self._last_job_ended)
-        job = min(self._waiting, key=lambda each: (max(each.delay, idle), each.kind))
-        if job.delay > idle:
-            self._timer = asyncio.get_running_loop().call_later(job.delay - idle, self._start_next)
+        now = monotonic()
+        waits = [max(0.0, max(since, self._idle_since) + job.delay - now) for job, since in self._waiting]
+        first = min(range(len(waits)), key=lambda at: (waits[at], self._waiting[at][0].kind))
+        if waits[first]:
+            self._timer = asyncio.get_running_loop().call_later(waits[first], self._start_next)
             return
-        self._waiting.remove(job)
+        job, _ = self._waiting.pop(first)
         self._running = job, self.tasks.spawn("prewarm", job.work())
         self._running[1].add_done_callback(partial(self._finish, job))
 
     def _finish(self, job: Job, task: asyncio.Task[WarmUp | None]) -> None:
-        self._running, self._last_job_ended = None, monotonic()
+        self._running = None
         result = None if task.cancelled() or task.exception() else task.result()
         if result and not (self._done and self._done[1].reason):  # a compaction is what the turn must book
             self._done = job, result
