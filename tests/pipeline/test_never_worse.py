@@ -252,6 +252,30 @@ def test_a_count_that_leaves_out_cached_tokens_is_not_believed(lines, tmp_path):
     assert 5000 < max(tokens_in(body["messages"]) for body in backend.bodies) < 8000
 
 
+def test_a_count_that_falls_when_the_template_drops_a_finished_turns_words_is_believed(tmp_path):
+    def like_gpt_oss(wire):
+        messages = wire.body["messages"]
+        spoke = max(index for index, message in enumerate(messages) if message["role"] == "user")
+        finished = [each | {"content": ""} if "tool_calls" in each else each for each in messages[:spoke]]
+        tokens = tokens_in(finished + messages[spoke:])
+        cached = {"cached_tokens": tokens * 2 // 3}
+        says(usage={"prompt_tokens": tokens, "completion_tokens": 5, "prompt_tokens_details": cached})(wire)
+
+    agent = Agent(system="Follow the house rules. " * 200)
+    with (
+        scripted(default=like_gpt_oss) as backend,
+        proxy(backend.url, tmp_path, threshold=12_000, prewarm=False) as hstar,
+    ):
+        for step in range(5):
+            agent.ask(hstar)
+            agent.read(f"step{step}", said="Let me look at the next file before I change anything. " * 3)
+        agent.ask(hstar)
+        agent.messages += [{"role": "assistant", "content": "Done."}, {"role": "user", "content": "More."}]
+        agent.work(hstar, 4)
+    assert tokens_in(backend.bodies[-1]["messages"]) < 11_000
+    assert not agent.compactions
+
+
 # Pings
 
 

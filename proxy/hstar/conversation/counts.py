@@ -26,7 +26,9 @@ def believed(state: ConversationState, prompt: Prompt, seen: Measurement) -> Mea
     # On a first turn, what may have been cached is the system prompt, which the guess has as its doubt.
     guessed = (guess.tokens or guess.doubt) if guess else 0
     total = counted + (seen.cached_tokens or guessed)
-    if is_possible and abs(counted - expected) <= abs(total - expected):
+    if abs(counted - expected) < abs(total - expected):
+        return seen  # a count may even fall, where the template drops part of a finished turn
+    if is_possible and total == counted:
         return seen
     if not _is_possible(state, prompt, total):
         return None
