@@ -119,6 +119,8 @@ class Settings(Tuning):
     """Mark the system prompt and tools for its cache, with this lifetime."""
     price_per_hour: NonNegativeFloat | None = None
     """What an hour of its time costs."""
+    slot_disk_gb: NonNegativeFloat = 8
+    """Gigabytes of saved slots for each model on a llama.cpp with --slot-save-path. 0 saves none."""
 
     host: str = "127.0.0.1"
     """Address to listen on."""

@@ -61,6 +61,8 @@ class BackendSpec:
     """How long a description is used before it is renewed in the background."""
     render: Callable[[Probe, Json], Awaitable[str | None]] | None = None
     """The prompt that it makes of a chat body: empty if its template refuses, None if it does not say."""
+    has_slots: bool = False
+    """Its cache can be filled, saved and restored through llama-server's routes."""
 
     self_hosted: bool = True
     """An extra request costs only time."""

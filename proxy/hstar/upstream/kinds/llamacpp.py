@@ -73,4 +73,6 @@ def _cache_types(options: dict[str, str]) -> str:
     return "" if keys == values == DEFAULT_CACHE_TYPE else f"{keys}/{values}"
 
 
-BACKEND = BackendSpec(describe, render=render, timed_dialects=(CHAT.name,), counts_cached=True)
+BACKEND = BackendSpec(
+    describe, render=render, has_slots=True, timed_dialects=(CHAT.name,), counts_cached=True
+)
