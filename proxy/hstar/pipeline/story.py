@@ -14,6 +14,7 @@ from hstar.dialects.base import Dialect
 from hstar.dialects.shapes import BadShape
 from hstar.errors import HangUp, OwnFault, RequestError, UpstreamError
 from hstar.idle.pauses import Pauses
+from hstar.idle.warm_starts import WarmStarts
 from hstar.pipeline.adapt import Adapter
 from hstar.pipeline.admit import admit, budget_of, identify
 from hstar.pipeline.exchange import Exchange
@@ -44,6 +45,7 @@ class Pipeline:
     rewriter: Rewriter
     adapter: Adapter
     pauses: Pauses
+    warm_starts: WarmStarts
     learner: Learner
     ledger: Ledger
     metrics: Metrics
@@ -98,7 +100,11 @@ class Pipeline:
             try:
                 fitted = attempt.fitted(turn)
                 journal.adaptations = fitted.adaptations
-                response = journal.response = await send(turn, attempt, fitted, relay)
+                sending = partial(send, turn, attempt, fitted, relay)
+                if history and attempt.rewrite:
+                    routed = attempt.rewrite.routed
+                    sending = partial(self.warm_starts.around, routed, history.kinship, fitted.body, sending)
+                response = journal.response = await sending()
                 break
             except UpstreamError as error:
                 if relay.begun:

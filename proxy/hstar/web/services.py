@@ -14,6 +14,7 @@ from hstar.compactor.summaries import Summariser
 from hstar.conversation.memory import Memory
 from hstar.idle.pauses import Pauses
 from hstar.idle.scheduler import Schedulers
+from hstar.idle.warm_starts import WarmStarts
 from hstar.idle.warm_ups import WarmUps
 from hstar.pipeline.adapt import Adapter
 from hstar.pipeline.counting import Counting
@@ -80,6 +81,7 @@ class Configured:
         compactors = Compactors(store, learner, Summariser(upstreams, metrics))
         adapter = Adapter(learner)
         warm_ups = WarmUps(idle, compactors, learner, tasks, metrics, publish)
+        warm_starts = WarmStarts(store, tasks, metrics, settings.slot_disk_gb * 1e9)
         rewriter = Rewriter(compactors, learner, adapter, idle, warm_ups, metrics)
         counting = Counting(store, runs, upstreams, learner, adapter, metrics)
 
@@ -94,6 +96,7 @@ class Configured:
             rewriter,
             adapter,
             Pauses(warm_ups),
+            warm_starts,
             learner,
             ledger,
             metrics,
