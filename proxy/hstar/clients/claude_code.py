@@ -3,6 +3,7 @@
 import json
 
 from hstar.clients.base import LoggingClient, OwnCompaction
+from hstar.clients.claude_tree import live_records
 from hstar.clients.setup import HUGE_WINDOW, Launch, Overrides
 from hstar.clients.transcript import Gathered, text_of, texts_in
 from hstar.dialects.registry import MESSAGES
@@ -51,8 +52,11 @@ class ClaudeCode(LoggingClient):
     def thread(self, records: list[Json]) -> list[Json]:
         """A subagent's records count only in a file of their own. A resumed run may repeat records."""
         has_main = any(self.wrote(record) and not record.get("isSidechain") for record in records)
-        unique = {dig(record, str, "uuid") or at: record for at, record in enumerate(records)}
-        return [record for record in unique.values() if not (has_main and record.get("isSidechain"))]
+        unique: dict[str | int, Json] = {}
+        for at, record in enumerate(records):
+            if not (has_main and record.get("isSidechain")):
+                unique.setdefault(dig(record, str, "uuid") or at, record)
+        return live_records(list(unique.values()))
 
     def add(self, record: Json, to: Gathered) -> None:
         match record.get("type"):

@@ -1,6 +1,7 @@
 """Codex."""
 
 import json
+import re
 
 from hstar.clients.base import LoggingClient, OwnCompaction
 from hstar.clients.setup import HUGE_WINDOW, KEY_VARIABLE, Launch, Overrides
@@ -8,6 +9,10 @@ from hstar.clients.transcript import Gathered
 from hstar.dialects.registry import RESPONSES
 from hstar.dialects.shapes import dig
 from hstar.jsonio import Json
+from hstar.messages.items import Item, Role
+
+_OWN_NOTE = re.compile(r"\s*+(?:<(?:[a-z]+_\w+|skill)>|# AGENTS\.md instructions)")
+"""Codex sends these in the user's role, but they start no turn."""
 
 
 class Codex(LoggingClient):
@@ -49,3 +54,13 @@ class Codex(LoggingClient):
             to.items += RESPONSES.items_of(record.get("payload"), "payload")
         elif record.get("type") == "session_meta":
             to.system = dig(record, str, "payload", "base_instructions", "text") or ""
+        elif dig(record, str, "payload", "type") == "thread_rolled_back":
+            _roll_back(to.items, dig(record, int, "payload", "num_turns") or 0)
+
+
+def _roll_back(items: list[Item], turns: int) -> None:
+    starts = [
+        at for at, item in enumerate(items) if item.role is Role.USER and not _OWN_NOTE.match(item.text)
+    ]
+    if starts and turns > 0:
+        del items[starts[-turns:][0] :]
