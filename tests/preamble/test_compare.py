@@ -2,7 +2,7 @@
 
 import pytest
 
-from hstar.dialects.registry import CHAT, MESSAGES
+from hstar.dialects.registry import CHAT, MESSAGES, RESPONSES
 from hstar.preamble.compare import difference
 from hstar.preamble.steady import without_billing_line
 
@@ -35,6 +35,11 @@ def news(old, new, ticking=frozenset()):
         ("It is 11:58 AM on Monday.", "It is 12:01 PM on Monday."),
         ("Heute ist der 28.02.2026.", "Heute ist der 01.03.2026."),
         ("今天是2026年2月28日。", "今天是2026年3月1日。"),
+        (
+            "<current_datetime>Mon, 2 Mar 2026 at 9:59</current_datetime>",
+            "<current_datetime>Tue, 3 Mar 2026 at 10:00</current_datetime>",
+        ),
+        ("[2026-03-02 09:59]", "[2026-03-02 10:00]"),
         ("Never guess. The time is 10:30.", "Never guess. The time is 10:31."),
     ],
 )
@@ -61,10 +66,49 @@ def test_added_lines_are_news():
         ("Do not deploy before 2026-03-02.", "Do not deploy before 2026-04-02."),
         ("Date: 2026-03-02\nNever push.", "Date: 2026-03-03"),
         ("You may edit files.", "You may not edit files."),
+        ("Nicht vor dem 02.03.2026 ausliefern.", "Nicht vor dem 02.04.2026 ausliefern."),
+        ("2026年3月2日之前不要发布。", "2026年4月2日之前不要发布。"),
+        ("Deploy on Monday.", "Deploy on Friday."),
+        ("Working directory: /runs/2026-03-02", "Working directory: /runs/2026-03-03"),
+        ("Use the model gpt-4o-2024-05-13.", "Use the model gpt-4o-2024-08-06."),
+        (
+            "Today is 2026-03-02, and your budget is 50 dollars.",
+            "Today is 2026-03-02, and your budget is 5 dollars.",
+        ),
     ],
 )
 def test_a_rule_that_is_withdrawn_or_rewritten_is_never_held_back(old, new):
     assert news(preamble(old), preamble(new)) is None
+
+
+def test_added_lines_are_told_with_their_place_since_that_is_half_their_meaning():
+    lists = "Edit freely:\n- src/{}\nKeep out of:\n- vendor/{}"
+    assert news(
+        preamble(lists.format("", "")), preamble(lists.format("\n- docs/", "\n- build/\n- dist/"))
+    ) == (
+        'Added to the system prompt, after its line "- src/":\n- docs/',
+        'Added to the system prompt, after its line "- vendor/":\n- build/\n- dist/',
+    )
+
+
+@pytest.mark.parametrize("date", ["2026-03-02", "2026-03-03"])
+def test_tools_and_pictures_among_the_system_messages_are_never_held_back(date):
+    def codex(date, *entries):
+        return RESPONSES.read({"instructions": f"Today is {date}.", "input": list(entries)}).preamble
+
+    def tools(name):
+        return {
+            "type": "additional_tools",
+            "role": "developer",
+            "tools": [{"type": "function", "name": name}],
+        }
+
+    def picture(url):
+        return {"role": "developer", "content": [{"type": "input_image", "image_url": url}]}
+
+    for entry in (tools, picture):
+        assert news(codex("2026-03-02", entry("a")), codex(date, entry("a"))) is not None
+        assert news(codex("2026-03-02", entry("a")), codex(date, entry("b"))) is None
 
 
 def test_a_number_that_changes_twice_in_a_row_is_a_counter():

@@ -41,10 +41,14 @@ class Held:
     """Of the notes."""
     spared: bool = False
     """This request's preamble would have broken the cache."""
+    told_at: int = 0
+    """The history's length at the last change. The same request is read again in a pause or a retry."""
 
     def caught_up(self) -> "Held":
         """For when the cache breaks anyway. What has not changed keeps its place."""
-        return Held(_in_order_of(self.forwarded, self.told), self.told, (), self.ticking)
+        return Held(
+            _in_order_of(self.forwarded, self.told), self.told, (), self.ticking, told_at=self.told_at
+        )
 
     def written_into(self, placed: list[Placed]) -> list[Placed]:
         if not self.notes:
@@ -64,9 +68,10 @@ def steadied(held: Held | None, sent: Preamble, transcript: Transcript, at_stake
     if not all(position < len(items) and _takes_a_note(items[position]) for position, _ in held.notes):
         held = held.caught_up()
     if sent == held.told:
-        return replace(held, ticking=frozenset(), spared=False) if held.ticking or held.spared else held
+        ticking = held.ticking if len(items) == held.told_at else frozenset()
+        return replace(held, ticking=ticking, spared=False) if held.ticking or held.spared else held
     change = difference(held.told, sent, held.ticking)
-    held = replace(held, told=sent, ticking=change.ticked)
+    held = replace(held, told=sent, ticking=change.ticked, told_at=len(items))
     if change.news is None:
         return held.caught_up()
     if not change.news:  # the order of tools, say, or where a cache marker stands
@@ -77,6 +82,8 @@ def steadied(held: Held | None, sent: Preamble, transcript: Transcript, at_stake
     pays = size * LEAST_GAIN < at_stake and held.size + size <= MOST_NOTE_TOKENS
     if not (pays and items and _takes_a_note(items[-1])):
         return held.caught_up()
+    if not held.notes and any(_LOOKALIKE.search(item.text) for item in items[:-1]):
+        return held.caught_up()  # the server has read that one unescaped
     return replace(held, notes=(*held.notes, note), size=held.size + size, spared=True)
 
 
