@@ -78,3 +78,25 @@ def test_a_fault_in_naming_a_miss_costs_neither_the_reply_nor_the_row(tmp_path, 
         Agent().work(hstar, 2)
         eventually(lambda: hstar.metric("hstar_failures_total", step="misses") == 2)
     assert [row.outcome for row in stored_rows(tmp_path)] == ["ok", "ok"]
+
+
+def test_a_clock_that_catches_up_is_not_blamed_for_a_compaction(tmp_path):
+    small = {"threshold": 9000, "keep": 4000, "prewarm": False}
+    with simulated_backend() as backend, proxy(backend.url, tmp_path, **small) as hstar:
+        agent = Agent()
+        for minute in range(24):
+            agent.messages[0]["content"] = f"{SYSTEM}\nIt is 10:{minute:02}."
+            agent.work(hstar, 1)
+    assert agent.compactions
+    assert [miss for miss in misses(tmp_path) if miss[0] > 5] == [
+        (turn + 1, "compaction", None) for turn in agent.compactions
+    ]
+
+
+def test_a_date_that_catches_up_is_not_blamed_for_a_withdrawn_rule(tmp_path):
+    with simulated_backend() as backend, proxy(backend.url, tmp_path, threshold=50_000) as hstar:
+        agent = Agent(system=f"Today is 2026-03-02.\n{SYSTEM}").work(hstar, 5)
+        for old, new in (("03-02", "03-03"), ("\nBe brief.", "")):
+            agent.messages[0]["content"] = agent.messages[0]["content"].replace(old, new)
+            agent.work(hstar, 2)
+    assert misses(tmp_path) == [(8, "system", 4)]

@@ -19,6 +19,7 @@ from hstar.dialects.preamble import Preamble
 from hstar.learning.curves import Speeds
 from hstar.learning.samples import Measurement
 from hstar.messages.items import Item, Role, estimate_tokens
+from hstar.preamble.compare import difference
 
 LEAST_TOKENS = 256
 """Fewer are within the error of an estimate."""
@@ -148,10 +149,14 @@ def _first_change(reading: Reading, last: Prompt, known: int) -> _Change | None:
     in_preamble = _in_preamble(reading, last.preamble, prompt.preamble)
     if in_preamble is None:
         return _in_history(prompt, last, known)
-    told, was_told = (each.held.told if each.held else each.preamble for each in (prompt, last))
-    if prompt.plan != last.plan and not _in_preamble(reading, was_told, told):
-        return _Change(Cause.COMPACTION, None, in_preamble.shared)  # the preamble only caught up
-    return in_preamble
+    if last.held is None:
+        return in_preamble
+    # What was held back catches up in a break, and is not its cause.
+    told = prompt.held.told if prompt.held else prompt.preamble
+    if difference(last.held.told, told, last.held.ticking).news is None:
+        forced = _in_preamble(reading, last.held.caught_up().forwarded, prompt.preamble)
+        return (forced or in_preamble)._replace(shared=in_preamble.shared)
+    return _Change(Cause.COMPACTION, None, in_preamble.shared) if prompt.plan != last.plan else in_preamble
 
 
 def _in_preamble(reading: Reading, old: Preamble, new: Preamble) -> _Change | None:
