@@ -4,6 +4,8 @@ import time
 
 import pytest
 
+from hstar.conversation.foresight import hands_back
+from hstar.dialects.registry import RESPONSES
 from hstar.idle import pauses
 from tests.support.agent import Agent
 from tests.support.backend import simulated_backend
@@ -139,3 +141,20 @@ def test_agents_that_share_a_server_get_no_work_in_their_pauses(tmp_path):
                 agent.work(hstar, 1)
             time.sleep(0.08)
     assert len(backend.served) == 80
+
+
+def test_side_requests_that_go_on_and_on_stop_bringing_a_conversation_back(tmp_path, monkeypatch):
+    monkeypatch.setattr(pauses, "SETTLE_SECONDS", 0.01)
+    with simulated_backend() as backend, proxy(backend.url, tmp_path, threshold=100_000) as hstar:
+        finish_a_turn(Agent(), hstar)
+        for number in range(10):
+            hstar.chat(f"Generate a title for chat {number}.")
+            time.sleep(0.15)
+    assert 1 <= sum(served.output_tokens == 1 for served in backend.served) <= 4
+
+
+@pytest.mark.parametrize("kind", ["function_call", "custom_tool_call", "local_shell_call"])
+def test_a_call_of_any_kind_is_no_pause(kind):
+    call = {"type": kind, "call_id": "c1", "name": "apply_patch", "input": "*** Begin Patch"}
+    assert not hands_back(RESPONSES, {"output": [call]})
+    assert hands_back(RESPONSES, {"output": []})

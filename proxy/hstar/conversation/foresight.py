@@ -8,16 +8,16 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from hstar.clients.registry import PASSING_NOTES
-from hstar.dialects.base import Dialect, Reply, Request
+from hstar.dialects.base import Dialect, Request
 from hstar.dialects.transcript import Transcript, write_messages
 from hstar.jsonio import Json
 from hstar.messages.actions import actions_of
 from hstar.messages.items import Item, Role
 
 
-def hands_back(reply: Reply) -> bool:
+def hands_back(dialect: Dialect, whole: Json) -> bool:
     """Whether it is the human's turn. Some agents write their commands as text."""
-    return not (reply.calls or actions_of(Item(Role.ASSISTANT, reply.text)))
+    return not (dialect.call_inputs(whole) or actions_of(Item(Role.ASSISTANT, dialect.reply_of(whole).text)))
 
 
 def taken_back(before: Transcript, now: Transcript) -> str | None:

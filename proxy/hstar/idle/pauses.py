@@ -28,6 +28,8 @@ SETTLE_SECONDS = 0.3
 """Side requests often come in twos, so a conversation is not brought back at once."""
 WATCH_EVERY_SECONDS = 2.0
 WATCH_FOR_SECONDS = 1800
+MOST_RECOVERIES = 4
+"""In one pause. After that the server is evidently someone else's too, or the human has left."""
 MOST_REMINDERS = 64
 
 
@@ -47,7 +49,7 @@ class Pauses:
     ) -> None:
         if taken_back:
             self._reminders[routed.workspace, taken_back] = None
-        if not hands_back(response.reply):
+        if not hands_back(routed.dialect, response.whole):
             self.warm_ups.consider(routed, prompt)
         elif run.is_subagent:
             self.warm_ups.schedulers.of(routed.route.server).bring_back()
@@ -77,12 +79,12 @@ class _Pause:
         self._scheduler = self.warm_ups.schedulers.of(self.routed.route.server)
         self._compactor = self.warm_ups.compactors.of(self.routed)
         self._transcript = self._read(self.routed.request) if self.is_edited else self.prompt.transcript
-        self._was_down = False
+        self._was_down, self._recoveries = False, 0
 
     def begin(self) -> None:
         assessment, speeds = self._compactor.assess(self.prompt), self._compactor.conditions.speeds
         needed = full_rebuild(assessment, speeds) * self._pace() if speeds else None
-        self._scheduler.rest(self._job(JobKind.PREFILL, self._prefill, SETTLE_SECONDS), needed)
+        self._scheduler.rest(self._job(JobKind.PREFILL, self._recover, SETTLE_SECONDS), needed)
         self._submit(JobKind.WATCH, self._watch, WATCH_EVERY_SECONDS)
         is_compacting = not self.is_edited and self.warm_ups.consider(self.routed, self.prompt)
         if self.is_edited or (not is_compacting and self._due(assessment)):
@@ -109,6 +111,10 @@ class _Pause:
         if assessment.overflows(assessment.prompt.size):
             return None
         return await self.warm_ups.prefill(replace(self.routed, request=request), assessment)
+
+    async def _recover(self) -> WarmUp | None:
+        self._recoveries += 1
+        return await self._prefill() if self._recoveries <= MOST_RECOVERIES else None
 
     async def _watch(self) -> None:
         """A server that has restarted has lost its cache."""
