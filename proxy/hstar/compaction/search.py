@@ -11,9 +11,11 @@ from typing import NamedTuple
 from hstar.compaction.plan import Span
 from hstar.compaction.quoting import describe
 from hstar.compaction.render import spell
+from hstar.compaction.stems import folded, stems
 from hstar.messages.actions import narration_of
 from hstar.messages.items import TEXT, Item
 from hstar.messages.steps import causes
+from hstar.messages.writing import NOT_LATIN, QUESTION_MARKS, STOPS, is_foreign
 
 PASSAGE_CHARS = 480
 """A few sentences: enough to stand alone, and several fit in the room for a recall."""
@@ -23,14 +25,16 @@ SEARCHED_CHARS = 2_000_000
 SEARCHED_ITEM_CHARS = 60_000
 STEM_CHARS = 7
 K1, B = 1.2, 0.5
+UNSEEN_WEIGHT = 0.5
+"""In coverage, of a word that no passage has, in a language whose "which" and "remind me" are not listed."""
 
 _PASSAGE = re.compile(
-    rf"\S.{{0,{PASSAGE_CHARS}}}\Z|\S.{{{PASSAGE_CHARS // 4},{PASSAGE_CHARS}}}(?:\n|[.!?](?=\s)|[。！？])"
+    rf"\S.{{0,{PASSAGE_CHARS}}}\Z"
+    rf"|\S.{{{PASSAGE_CHARS // 4},{PASSAGE_CHARS}}}(?:\n|[.!?](?=\s)|[{STOPS}{QUESTION_MARKS[1:]}])"
     rf"|\S.{{0,{PASSAGE_CHARS}}}(?=\s)|\S.{{0,{PASSAGE_CHARS}}}",
     re.S,
 )
-_WORD = re.compile(r"[^\W_\u3040-\u9fff]{2,}")
-_IDEOGRAPH_PAIR = re.compile(r"(?=([\u3040-\u9fff]{2}))")
+_WORD = re.compile(rf"[^\W_{NOT_LATIN}]{{2,}}")
 _ENDING = re.compile(r"(?<=...)(?:ing|ed|ies|es|s|e|y)$")
 _COMMON_WORDS = """
     about after again all also am an and any are as at back be been before but by can could did do does
@@ -57,7 +61,10 @@ class Hit(NamedTuple):
 
 def search(items: Sequence[Item], among: range, query: str) -> list[Hit]:
     """The passages that share words with the query, best first."""
-    wanted = list(dict.fromkeys(_terms(query)))[-QUERY_TERMS:]
+    asked = folded(query)
+    words = list(dict.fromkeys(_terms(asked)))[-QUERY_TERMS:]
+    pieces = list(dict.fromkeys(stems(asked)))[-QUERY_TERMS:]
+    fold = str.lower if query.isascii() else folded
     found: list[tuple[Span, Counter[str]]] = []
     passages = 0
     fetched_by = causes(items, among.start)
@@ -66,13 +73,19 @@ def search(items: Sequence[Item], among: range, query: str) -> list[Hit]:
         # A result seldom says what it is the result of.
         if cause := fetched_by.get(span.item):
             text += f" {spell(describe(items, *cause), items)}"
-        lowered = text.lower()
+        text = fold(text)
         # Looking for a stem is far quicker than splitting a passage into words.
-        if any(term in lowered for term in wanted):
-            found.append((span, Counter(term for term in _terms(text) if term in wanted)))
+        terms = [term for term in _terms(text) if term in words] if any(w in text for w in words) else []
+        if pieces and not text.isascii():
+            terms += [piece for piece in pieces for _ in range(text.count(piece))]
+        if terms:
+            found.append((span, Counter(terms)))
     having = Counter(term for _, counts in found for term in counts)
-    rarity = {term: log(1 + (passages - having[term] + 0.5) / (having[term] + 0.5)) for term in wanted}
-    whole = sum(rarity.values())
+    rarity = {
+        term: log(1 + (passages - having[term] + 0.5) / (having[term] + 0.5)) for term in words + pieces
+    }
+    unseen = UNSEEN_WEIGHT if is_foreign(query) else 1
+    whole = sum(weight if having[term] else weight * unseen for term, weight in rarity.items())
     hits = []
     for span, counts in found:
         damping = K1 * (1 - B + B * (span.end - span.start) / PASSAGE_CHARS)
@@ -100,8 +113,8 @@ def _passages(items: Sequence[Item], among: range) -> Iterator[tuple[Span, str]]
 
 
 def _terms(text: str) -> list[str]:
-    words = (word for word in _WORD.findall(text.lower()) if word not in _COMMON)
-    return [*map(_stem, words), *_IDEOGRAPH_PAIR.findall(text)]
+    """The words in Latin letters, of a text in lower case."""
+    return [_stem(word) for word in _WORD.findall(text) if word not in _COMMON]
 
 
 @lru_cache(maxsize=20_000)

@@ -6,9 +6,12 @@ from collections.abc import Sequence
 from hstar.messages.actions import Action, Effect
 from hstar.messages.items import Item, Role
 from hstar.messages.steps import outcomes
+from hstar.messages.writing import QUESTION_MARKS, is_foreign
 
 POINTER_CHARS = 600
 """A longer result has content of its own."""
+SHORT_CHARS = 120
+"""Of a question or a reaction in a language that has no list of words here."""
 
 _UNCHANGED = re.compile(
     r"unchanged (?:since|from)|(?:not|n't) (?:been )?(?:changed|modified) since"
@@ -28,11 +31,16 @@ _BACK_REFERENCE = re.compile(
     re.I,
 )
 _QUESTION = re.compile(
-    r"[?？吗呢哪谁几]|什么|多少"
-    r"|(?:^|[.!,] )(?:please )?(?:what|which|who|where|why|how|tell me|list|name|repeat|give me"
+    r"\?|(?:^|[.!,] )(?:please )?(?:what|which|who|where|why|how|tell me|list|name|repeat|give me"
     r"|when(?= (?:is|are|was|were|do|does|did|will|would|should|can|ha[sd]|have)\b))\b",
     re.I | re.M,
 )
+_FOREIGN_QUESTION = re.compile(
+    rf"[{QUESTION_MARKS[1:]}¿՞吗呢哪谁几嗎誰]|什[么麼]|多少|[ά-ώ][\w ]{{0,40}};(?!\S)|[すた]か(?:。|$)"
+    r"|ไหม|มั้ย|อะไร|ไหน|เท่าไ|อย่างไร|ยังไง|ทำไม|เมื่อไ|ใคร|หรือเปล่า|หรือไม่",
+    re.M,
+)
+"""Greek asks with a semicolon. Chinese, Japanese and Thai often ask with a word and no mark."""
 _FACT_QUESTION = re.compile(r"\s*+(?:what|which|who|when|where|how m(?:any|uch))\b[^\n?]{1,120}\?", re.I)
 _RETRACTION = re.compile(
     r"\W*+(?:(?:no|nope|wait|sorry|oops|correction)\s*+[,.:!—–-]|actually\b|never ?mind|on second thought"
@@ -40,6 +48,7 @@ _RETRACTION = re.compile(
     r"|不对|算了|等等)",
     re.I,
 )
+_INTERJECTION = re.compile(r"\s*+[^\s,،]{1,8}[,،] ")
 _CHANGE = re.compile(
     r"\b(?:actually|instead|cancel(?:led)?|no longer|any ?more|changed my mind|after all)\b|改成|改用|取消",
     re.I,
@@ -56,16 +65,24 @@ def refers_back(text: str) -> bool:
 
 
 def is_question(text: str) -> bool:
-    return _QUESTION.search(text) is not None
+    return bool(_QUESTION.search(text) or (not text.isascii() and _FOREIGN_QUESTION.search(text)))
 
 
 def asks_for_fact(text: str) -> bool:
-    return _FACT_QUESTION.match(text) is not None
+    """Outside English, any short question may."""
+    return bool(_FACT_QUESTION.match(text)) or (_is_short_and_foreign(text) and is_question(text))
 
 
 def takes_back(text: str) -> bool:
-    """Does this open by withdrawing or correcting what was just said?"""
-    return _RETRACTION.match(text) is not None
+    """Does this open by withdrawing or correcting what was just said?
+
+    Outside English, a short message that opens with one word and a comma may. If it agrees, no harm is done.
+    """
+    return bool(_RETRACTION.match(text) or (_INTERJECTION.match(text) and _is_short_and_foreign(text)))
+
+
+def _is_short_and_foreign(text: str) -> bool:
+    return len(text) <= SHORT_CHARS and is_foreign(text)
 
 
 def changes_course(text: str) -> bool:

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
+from hstar.messages.writing import QUESTION_MARKS, STOPS, UNSPACED, count_letters
+
 PASTED_LINES = 6
 """Fewer lines of code or output than this are part of the sentence around them."""
 PASTED_CHARS = 800
@@ -24,7 +26,9 @@ _MACHINE_LINE = re.compile(
     r"\t|  |[\[{<$#+|]|\W{0,2}\d{2,4}[-/:]\d\d|(?:INFO|DEBUG|WARN|WARNING|ERROR|TRACE|FAILED|PASSED)\b"
     r"|\S{1,80}:\d+[:)]|\w{0,40}(?:Error|Exception):"
 )
-_SENTENCE_END = (".", "?", "!", ":", "。", "？", "！", "：")
+_SENTENCE_END = tuple(f".!:：{STOPS}{QUESTION_MARKS}")
+_UNSPACED = re.compile(f"[{UNSPACED}]{{10}}")
+"""Thai and Lao put nothing at the end of a sentence."""
 _RULE = re.compile(
     r"\b(?:never|always|must|do not|don['’]?t|should(?:n['’]?t)?|only|avoid|make sure|ensure|remember"
     r"|from now on|going forward|no longer|not allowed|forbidden|rules?|important|prefer|instead|stop"
@@ -55,7 +59,7 @@ def reads_as_prose(line: str) -> bool:
         return True
     if _MACHINE_LINE.match(opening):
         return False
-    wordy = sum(map(str.isalpha, opening)) + opening.count(" ")
+    wordy = count_letters(opening) + opening.count(" ")
     return wordy >= LETTER_SHARE * len(opening) or (opening.endswith(_SENTENCE_END) and sets_rule(opening))
 
 
@@ -106,7 +110,9 @@ def _typed_and_pasted(lines: _Lines) -> Iterator[tuple[_Lines, bool]]:
 
 
 def _is_sentence(line: str) -> bool:
-    ends = line.rstrip().endswith(_SENTENCE_END)
+    ends = line.rstrip().endswith(_SENTENCE_END) or (
+        not line.isascii() and _UNSPACED.search(line, 0, JUDGED_CHARS)
+    )
     return reads_as_prose(line) and bool(ends or is_list_item(line) or sets_rule(line[:JUDGED_CHARS]))
 
 

@@ -8,6 +8,7 @@ from hstar.messages.actions import after_thinking
 from hstar.messages.items import TEXT, Item, Role
 from hstar.messages.prose import Paragraph, paragraphs_of
 from hstar.messages.speakers import is_output
+from hstar.messages.writing import QUESTION_MARKS
 
 SHORT_ANSWER_CHARS = 200
 BARE_ANSWER_CHARS = 40
@@ -46,7 +47,8 @@ _OFFER = re.compile(
     re.I | re.M,
 )
 _ASKING = re.compile(
-    r"[?？](?:[\s*_)]|$)|\b(?:let me know|tell me|please confirm|if you(?:'d)? (?:like|want))", re.I
+    rf"[{QUESTION_MARKS}](?:[\s*_)]|$)|\b(?:let me know|tell me|please confirm|if you(?:'d)? (?:like|want))",
+    re.I,
 )
 
 

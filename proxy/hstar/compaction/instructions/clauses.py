@@ -23,12 +23,14 @@ class Rank(IntEnum):
     """Text that may be a tool's, and the client's passing notes."""
     REMARK = 2
     """A message that sets no rule."""
-    LOADED = 3
+    STATEMENT = 3
+    """One that may set a rule, in a language whose words for that are not known."""
+    LOADED = 4
     """A skill or rule file. The model could load it again, if it knew that it was missing."""
-    RULE = 4
-    JOB = 5
+    RULE = 5
+    JOB = 6
     """The job in hand, and its to-do list or plan."""
-    PIN = 6
+    PIN = 7
 
 
 class Clause(NamedTuple):

@@ -13,10 +13,11 @@ from hstar.compaction.quoting import LABELS, defused, result_label, whole_call
 from hstar.compaction.render import spell
 from hstar.messages.actions import COMMAND_CHARS, Action, Effect, text_at
 from hstar.messages.items import TEXT, Item, Role
-from hstar.messages.pointers import pointed_results
+from hstar.messages.pointers import is_question, pointed_results
 from hstar.messages.prose import sets_rule
 from hstar.messages.speakers import Speaker, Utterance, asks_human, finishes_task, is_output, utterances
 from hstar.messages.steps import causes
+from hstar.messages.writing import is_foreign
 
 JOB_CHARS = 150
 """A shorter message steers a job rather than sets one."""
@@ -108,7 +109,9 @@ class _Finder:
         self._has_job |= is_job
         if is_job or self._requests <= NEWEST_IN_JOB:
             return Rank.JOB
-        return Rank.RULE if speaker is Speaker.RELAYED or sets_rule(text) else Rank.REMARK
+        if speaker is Speaker.RELAYED or sets_rule(text):
+            return Rank.RULE
+        return Rank.STATEMENT if is_foreign(opening) and not is_question(opening) else Rank.REMARK
 
     def _rank_of_result(self, index: int) -> Rank | None:
         """Of the results of one call, only the newest counts."""
