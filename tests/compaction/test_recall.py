@@ -159,6 +159,12 @@ def test_a_later_remark_does_not_hide_the_statement_before_it():
     [
         (tool_step("bash", {"command": "sed -i 's/= 3/= 9/' maps.py"}, ""), "[#5 changed this file later"),
         (tool_step("write", {"path": "/app/maps.py", "content": "x"}, ""), "[#5 changed this file later"),
+        (
+            tool_step("apply_patch", {"input": "*** Update File: maps.py\n-a\n+b"}, ""),
+            "[#5 changed this file",
+        ),
+        (tool_step("bash", {"command": "make && ./generate > maps.py"}, ""), "[#5 changed this file later"),
+        (tool_step("edit", {"path": "maps.py", "old": "a", "new": "b"}, "Error: no match"), None),
         (read("maps", "gone"), "[#6 is a later, different result"),
         (read("maps", UNCHANGED), None),
         (tool_step("write", {"path": "roadmaps.py", "content": "x"}, ""), None),
@@ -167,6 +173,14 @@ def test_a_later_remark_does_not_hide_the_statement_before_it():
 def test_a_result_that_is_outdated_says_so(later, warning):
     text = attached("What is the value of retries in maps.py?", *read("maps", "retries = 3"), *later)
     assert f"retries = 3\n{warning}" in text if warning else "retries = 3" in text and "outdated" not in text
+
+
+def test_a_search_result_says_that_a_file_in_it_changed():
+    found = tool_step("bash", {"command": "grep -r retries"}, "maps.py:retries = 3")
+    later = tool_step("bash", {"command": "sed -i s/3/9/ maps.py"}, "")
+    assert "[#5 later changed a file named" in attached(
+        "What is the value of retries in maps.py?", *found, *later
+    )
 
 
 @pytest.mark.parametrize(

@@ -69,6 +69,7 @@ class Phrase(IntEnum):
     DONE = 36, "\n\n## What you did and said"
     FILES = 37, "\n\n## Files touched (last read and last change of each)"
     ERRORS = 38, "\n\n## Errors seen (some may be fixed by now)"
+    CHANGES = 39, ", changing "
 
     EXCERPTS = 50, "\n\n## Excerpts (… marks a gap; a file may have changed since)"
     FILE = 51, "\n\n### "
@@ -80,6 +81,12 @@ class Phrase(IntEnum):
     YOU_SENT = 57, "\n[#{} you sent]"
     YOU_SAID = 58, "\n[#{} you said]"
     USER_SAID = 59, "\n[#{} the user said]"
+    READ_BEFORE = 60, "\n[#{} as read then"
+    WRITTEN_BEFORE = 61, "\n[#{} as you wrote it then"
+    CHANGED_SINCE = 62, "; #{} changed the file later]"
+    LINE_CHANGED = 63, "[… changed by #{} …]"
+    AS_CHANGED = 64, "  [as changed by #{}]"
+    REFUSED = 65, "\n[#{} you sent this edit, but it failed]"
 
     NAMES = 70, "\n\n## Other names seen, by where"
     IN_TOOLS = 71, "tool calls and output"
@@ -112,6 +119,7 @@ class Phrase(IntEnum):
     YOU_AFTER = 96, "\n\n[#{} you said, after "
 
     CONCLUSIONS = 100, "\n\n## What was reported, decided and ruled out"
+    BY_SUBAGENT = 101, "\n\n[#{} report from another agent]\n"
 
     RECALLED = (
         110,
@@ -126,6 +134,7 @@ class Phrase(IntEnum):
     )
     FILE_CHANGED = 114, "\n[#{} changed this file later, so the above may be outdated. Read it again.]"
     RESULT_CHANGED = 115, "\n[#{} is a later, different result of the same call. The above is outdated.]"
+    NAMED_FILE_CHANGED = 116, "\n[#{} later changed a file named here, so the above may be outdated.]"
 
     RETOLD = (
         120,

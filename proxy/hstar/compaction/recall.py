@@ -7,6 +7,7 @@ A model believes what stands next to the question. So a passage comes with what 
 question with its answer, a statement with the user's later word on it, and an outdated result with a warning.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -17,7 +18,8 @@ from hstar.compaction.plan import Edit, Mark, Pieces, Plan, Span, short_hashes
 from hstar.compaction.quoting import LABELS, defused, result_label, size_of
 from hstar.compaction.render import forwarded_size, render, spell
 from hstar.compaction.search import Hit, opening_passage, search
-from hstar.messages.actions import Action, Effect, actions_of
+from hstar.messages.actions import Action, Effect, text_at
+from hstar.messages.changes import changes_made, same_file
 from hstar.messages.items import TEXT, Item, Role
 from hstar.messages.pointers import (
     asks_for_fact,
@@ -49,6 +51,8 @@ LATER_STATEMENTS = 3
 """How many of the user's later statements on a subject are attached. Any may be the one that counts."""
 RETRACTION_ITEMS = 20
 """How soon after a passage an "Actually, ..." must come to be about it."""
+
+_FILE_NAME = re.compile(r"(?<![\w./-])[\w./-]{1,200}\.[A-Za-z]\w*")
 
 _Causes = dict[int, tuple[int, Action]]
 _FRAME = (Mark(Phrase.RECALLED), Mark(Phrase.RECALLED_END))
@@ -229,19 +233,19 @@ def _quoted(items: Sequence[Item], span: Span, fetched_by: _Causes) -> Pieces:
 
 def _warnings(items: Sequence[Item], result: int, fetched_by: _Causes) -> Iterator[Mark]:
     """What has outdated a result, newest first."""
-    if result not in fetched_by or (action := fetched_by[result][1]).kind is Effect.WRITE:
+    if result not in fetched_by:
         return
+    actor, action = fetched_by[result]
+    command = text_at(items[actor].parts, action.command) if action.command else ""
+    named = set(_FILE_NAME.findall(f"{command} {'' if action.kind is Effect.READ else items[result].text}"))
     for index in reversed(range(result + 1, len(items))):
-        if any(each.kind is Effect.WRITE and _same_file(each, action) for each in actions_of(items[index])):
-            yield Mark(Phrase.FILE_CHANGED, index)
+        for path in (change.action.path for change in changes_made(items, index)):
+            if same_file(path, action.path):
+                yield Mark(Phrase.FILE_CHANGED, index)
+            elif any(same_file(path, name) for name in named):
+                yield Mark(Phrase.NAMED_FILE_CHANGED, index)
+        if action.kind is Effect.WRITE:
+            continue
         is_repeat = index in fetched_by and fetched_by[index][1].identity == action.identity
         if is_repeat and items[index].text != items[result].text and not says_unchanged(items[index]):
             yield Mark(Phrase.RESULT_CHANGED, index)
-
-
-def _same_file(one: Action, other: Action) -> bool:
-    """One path may be relative, and the other absolute."""
-    shorter, longer = sorted(
-        (f"/{each.path.removeprefix('./').lstrip('/')}" for each in (one, other)), key=len
-    )
-    return shorter != "/" and longer.endswith(shorter)

@@ -26,12 +26,15 @@ _WRITING = re.compile(r"write|edit|create|replace|insert|patch|append|update|del
 _READING = re.compile(r"read|view|open|cat$", re.I)
 
 _FILE = r"""['"]?(?P<path>[\w./~@+-]*[\w-][./][\w./@+-]*\w)"""
-_CHANGE_DIRECTORY = re.compile(r"\s*(?:cd \S+ *(?:&&|;|\n)\s*)?")
+_WORDS = r"""(?:'[^']*+'|"[^"]*+"|\\.|[^\s;&|>'"\\]++|[ \t])*"""
+SHELL_ARGV = re.compile(r'\["[\w/]*sh","-l?c","')
+"""Codex may give a command as a list of arguments, which is JSON here."""
+_CHANGE_DIRECTORY = re.compile(rf"(?:{SHELL_ARGV.pattern})?\s*(?:cd \S+ *(?:&&|;|\n)\s*)?")
 _SHELL_WRITES = (
-    re.compile(rf"(?:cat|echo|printf)\b[^\n|&;>]*(?<!\b2)>>? *(?!/dev/){_FILE}"),
+    re.compile(rf"(?:cat|echo|printf)\b{_WORDS}(?<!\b2)>>? *(?!/dev/){_FILE}"),
     re.compile(rf"(?:tee(?: -a)?|create) +{_FILE}"),
-    re.compile(rf"(?:sed|perl) -\w*i\b[^\n]* {_FILE}"),
-    re.compile(r"(?:apply_patch|git apply|patch|edit \d|sed -i)(?P<path>)"),
+    re.compile(rf"(?:sed|perl) -\w*i\b{_WORDS} {_FILE}"),
+    re.compile(r'(?:(?:\[")?apply_patch|\*\*\* [A-Z]|git apply|patch|edit \d|sed -i)(?P<path>)'),
 )
 _SHELL_READ = re.compile(rf"(?:cat|nl|head|tail|sed -n|less|open)\b[^\n|;&<]*? {_FILE}")
 

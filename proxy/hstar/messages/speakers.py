@@ -24,8 +24,11 @@ LOOK_BACK_ITEMS = 8
 _NOTE = re.compile(
     r"<(?:(?P<kept>system[-_]reminder|environment_context)"
     r"|environment_details|local-command-(?:caveat|stdout|stderr)|bash-std(?:out|err)"
-    r"|task-notification|ide_opened_file)>"
+    r"|(?P<notice>task-notification)|ide_opened_file"
+    r"|(?<![^\n]<)(?P<report>subagent_notification|teammate-message)(?: [^<>\n]{1,400})?)>"
 )
+_AGENT_MESSAGE = re.compile(r'\{"author":"([^"]*+)","content":')
+"""Codex's message from one agent to another. Agents are named by paths, a child under its parent."""
 _HUMAN_TAG = re.compile(
     r"<(?:(?P<telling>user_(?:message|query|input|feedback|response|reply)|feedback)|answer|task)>"
 )
@@ -134,6 +137,24 @@ def typed_text(items: Sequence[Item], index: int) -> str:
     )
 
 
+def reports_in(item: Item) -> Iterator[tuple[int, int]]:
+    """Where a message in the user's role holds the words of another agent."""
+    if item.role is not Role.USER:
+        return
+    if _is_from_subagent(item):
+        yield 0, len(item.text)
+        return
+    for tag, end in _elements(_NOTE, item.text, 0, len(item.text)):
+        if tag["report"] or (tag["notice"] and "<result>" in item.text[tag.end() : end]):
+            yield tag.end(), item.text.rindex("</", 0, end)
+
+
+def _is_from_subagent(item: Item) -> bool:
+    """A parent's message is not: to its child, the parent is the user."""
+    sent = _AGENT_MESSAGE.match(item.text)
+    return bool(sent and '"recipient":"' in item.text and f'"recipient":"{sent[1]}/' not in item.text)
+
+
 def asks_human(action: Action) -> bool:
     return _ASKING_TOOL.search(action.name) is not None
 
@@ -176,6 +197,8 @@ def _written_action(items: Sequence[Item], index: int) -> Action | None:
 def _split_at_notes(item: Item) -> tuple[tuple[Speaker | None, int, int], ...]:
     """The client's notes, and the rest of the text, whose speaker is left open."""
     text = item.text
+    if item.role is Role.USER and _is_from_subagent(item):
+        return ((Speaker.TOOL, 0, len(text)),)
     parts: list[tuple[Speaker | None, int, int]] = []
     position = 0
     for tag, end in _elements(_NOTE, text, 0, len(text)):
@@ -230,7 +253,10 @@ def _elements(
     """Each opening tag that is closed, with the end of its closing tag."""
     unclosed = set()
     while tag := opening.search(text, start, end):
-        start, closing = tag.end(), f"</{tag[0][1:]}"
+        start, closing = tag.end(), f"</{tag[0][1:-1].partition(' ')[0]}>"
+        # A report on lines of its own may quote its closing tag, and must not end there.
+        if tag.lastgroup == "report" and text.startswith("\n", start):
+            closing = f"\n{closing}"
         stop = -1 if closing in unclosed else text.find(closing, start, end)
         if stop < 0:
             unclosed.add(closing)

@@ -45,7 +45,8 @@ def test_each_section_says_what_happened():
 
 
 def test_the_file_being_edited_is_quoted_whole_under_its_path_before_its_later_change():
-    expected = f"### src/headers.py\n[#2 as read]\n{SOURCE}\n[#7 as you wrote it]\nreturn field_value.strip()"
+    read = f"[#2 as read then; #7 changed the file later]\n{SOURCE}"
+    expected = f"### src/headers.py\n{read}\n[#7 as you wrote it]\nreturn field_value.strip()"
     assert expected in coding_digest()
 
 

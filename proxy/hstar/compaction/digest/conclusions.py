@@ -15,7 +15,7 @@ from hstar.compaction.render import spell
 from hstar.messages.actions import Action, Place, actions_of, narration_of
 from hstar.messages.items import TEXT, Item, Role
 from hstar.messages.prose import paragraphs_of
-from hstar.messages.speakers import finishes_task
+from hstar.messages.speakers import finishes_task, reports_in
 from hstar.messages.steps import outcomes
 
 FINDINGS_SHARE = 0.35
@@ -81,6 +81,8 @@ def write_conclusions(
 
 def _reports(items: Sequence[Item], dropped: Sequence[int]) -> Iterator[_Report]:
     for index in reversed(dropped):
+        for start, end in reports_in(items[index]):
+            yield _Report(index, (Mark(Phrase.BY_SUBAGENT, index),), Place(TEXT, start, end))
         if items[index].role is not Role.ASSISTANT:
             continue
         own = (Mark(Phrase.BY_YOU, index),)

@@ -10,6 +10,7 @@ from math import sqrt
 
 from hstar.compaction.digest.passages import Passage
 from hstar.compaction.digest.relevance import Candidate
+from hstar.compaction.digest.revisions import Revisions
 from hstar.compaction.digest.sources import Origin, Source, file_name
 from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Mark, Piece, Pieces, Span
@@ -74,8 +75,11 @@ class Covered:
 class Excerpts:
     """Chooses greedily by worth per token. Worth only falls as others are chosen, so a heap serves."""
 
-    def __init__(self, buffer: DigestBuffer, candidates: Sequence[Candidate], covered: Covered) -> None:
+    def __init__(
+        self, buffer: DigestBuffer, candidates: Sequence[Candidate], covered: Covered, revisions: Revisions
+    ) -> None:
         self._buffer = buffer
+        self._revisions = revisions
         self._candidates = candidates
         self._covered = covered
         self._chosen: list[Candidate] = []
@@ -100,7 +104,7 @@ class Excerpts:
             elif (now := self._rank(rank[1])) != rank:
                 if now[0]:
                     heapq.heappush(self._heap, now)
-            elif (size := self._size(candidate)) <= spare:
+            elif self._still_holds(candidate) and (size := self._size(candidate)) <= spare:
                 spare -= size
                 self._take(candidate)
         self._heap = sorted(self._heap + too_large)
@@ -114,10 +118,13 @@ class Excerpts:
         pieces: list[Piece] = []
         for group in sorted(groups, key=lambda group: isinstance(group, str)):
             pieces += _heading(items, groups[group][0].source)
-            for label, run in groupby(groups[group], key=lambda each: _byline(items, each.source)):
+            for label, run in groupby(groups[group], key=lambda each: self._byline(each.source)):
                 alike = list(run)
                 index = alike[0].source.item
-                pieces += (*label, *_joined(items[index], index, [each.passage for each in alike]))
+                pieces += label
+                for number, span in enumerate(_joined(items[index], index, [each.passage for each in alike])):
+                    pieces += (Mark(Phrase.GAP), Mark(Phrase.LINE))[number == 0 :]
+                    pieces += self._revisions.revised(alike[0].source, span)
         return (Mark(Phrase.EXCERPTS), *pieces) if pieces else ()
 
     def _rank(self, position: int) -> tuple[float, int]:
@@ -125,21 +132,36 @@ class Excerpts:
         labels = SOURCE_TOKENS * (2 if candidate.source.origin is Origin.OUTPUT else 1)
         return -self._covered.worth(candidate) / (candidate.passage.size + labels), position
 
+    def _revised(self, candidate: Candidate) -> Pieces:
+        return self._revisions.revised(candidate.source, Span(candidate.source.item, *candidate.passage[:3]))
+
+    def _still_holds(self, candidate: Candidate) -> bool:
+        """In part, at least."""
+        return any(isinstance(piece, Span) for piece in self._revised(candidate))
+
     def _size(self, candidate: Candidate) -> int:
         items, source = self._buffer.items, candidate.source
-        label = _byline(items, source)
+        label = self._byline(source)
         new = (() if label in self._labels else label) + (
             () if _group_of(source) in self._labels else _heading(items, source)
         )
-        return candidate.passage.size + self._buffer.size_of([*new, Mark(Phrase.GAP)])
+        return self._buffer.size_of(self._revised(candidate)) + self._buffer.size_of([*new, Mark(Phrase.GAP)])
+
+    def _byline(self, source: Source) -> Pieces:
+        if self._revisions.was_refused(source):
+            return (Mark(Phrase.REFUSED, source.item),)
+        if (change := self._revisions.last_change(source)) is None:
+            return _byline(self._buffer.items, source)
+        then = Phrase.WRITTEN_BEFORE if source.is_own else Phrase.READ_BEFORE
+        return Mark(then, source.item), Mark(Phrase.CHANGED_SINCE, change)
 
     def _take(self, candidate: Candidate) -> None:
         self._chosen.append(candidate)
-        self._labels |= {_group_of(candidate.source), _byline(self._buffer.items, candidate.source)}
+        self._labels |= {_group_of(candidate.source), self._byline(candidate.source)}
         self._covered.add([candidate.passage])
 
 
-def _joined(item: Item, index: int, passages: list[Passage]) -> list[Piece]:
+def _joined(item: Item, index: int, passages: list[Passage]) -> list[Span]:
     parts = item.parts
     spans: list[Span] = []
     for part, start, end, *_ in passages:
@@ -149,7 +171,7 @@ def _joined(item: Item, index: int, passages: list[Passage]) -> list[Piece]:
             spans[-1] = last._replace(end=end)
         else:
             spans.append(Span(index, part, start, end))
-    return [piece for span in spans for piece in (Mark(Phrase.GAP), Mark(Phrase.LINE), span)][1:]
+    return spans
 
 
 def list_names(

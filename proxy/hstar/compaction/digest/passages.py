@@ -33,7 +33,10 @@ _TERM = re.compile(r"(?<!\\)[A-Za-z_0-9][A-Za-z_0-9./@-]*[A-Za-z_0-9]|(?<=\\n)[A
 _PLAIN_TERM = re.compile(r"[A-Za-z][a-z]*(?:-[A-Za-z][a-z]*)*|[A-Z]+|[\d.-]+")
 _WORD = re.compile(r"[A-Za-z_][A-Za-z_0-9]{3,}|[\u3040-\u9fff]{2}")
 _FENCE = "```"
-_ENVELOPE = re.compile(r"(?:</?(?:output|think|function\b[^>]*|parameter\b[^>]*|returncode>0</returncode)>)+")
+_ENVELOPE = re.compile(
+    r"(?:</?(?:output|think|function\b[^>]*|parameter\b[^>]*|returncode>0</returncode)>)+"
+    r"|\*\*\* (?:(?:Begin|End) Patch|(?:Add|Update|Delete) File: [^\\]*)(?:\\n)?"
+)
 
 
 class Passage(NamedTuple):
@@ -49,9 +52,14 @@ class Passage(NamedTuple):
     words: tuple[str, ...]
 
 
-def _line_key(line: str) -> int | None:
+def bare_line(line: str) -> str:
+    """Without its indentation and line number."""
     number = _LINE_NUMBER.match(line)
-    content = line[number.end() if number else 0 :].strip()
+    return line[number.end() if number else 0 :].strip()
+
+
+def _line_key(line: str) -> int | None:
+    content = bare_line(line)
     return hash(content) if len(content.encode()) >= TELLING_LINE_BYTES else None
 
 

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from hstar.compaction.digest.passages import Passage, passages_of
 from hstar.messages.actions import Action, Effect, Place, actions_in
+from hstar.messages.changes import changes_by
 from hstar.messages.items import Item, Role
 from hstar.messages.pointers import says_unchanged
-from hstar.messages.speakers import is_output
+from hstar.messages.speakers import Speaker, is_output, utterances
 from hstar.messages.steps import outcomes
 
 HORIZON_TOKENS = 150_000
@@ -82,14 +83,31 @@ def sourced_passages(items: Sequence[Item], ages: dict[int, int]) -> Iterator[tu
         source = Source(
             index, Origin.FILE if action and action.kind is Effect.READ else origin, actor, action
         )
-        yield from ((source, passage) for passage in passages_of(item))
+        # A human's message may carry a client's note or a subagent's report.
+        said = utterances(items, index) if source.origin is Origin.USER else []
+        others = [each for each in said if each.speaker in (Speaker.TOOL, Speaker.CLIENT)]
+        for passage in passages_of(item):
+            is_other = any(start < passage.end and passage.start < end for _, start, end in others)
+            yield source._replace(origin=Origin.OUTPUT) if is_other else source, passage
 
 
 def _own_source(item: Item, index: int, passage: Passage) -> Source:
     for action in actions_in(item, passage.part):
         if _argument_name(action, passage) is not None:
-            return Source(index, Origin.ARGUMENT, index, action)
+            return Source(index, Origin.ARGUMENT, index, _for_file(item, action, passage))
     return Source(index, Origin.QUOTED_CODE if passage.fenced else Origin.NARRATION, index, None)
+
+
+def _for_file(item: Item, action: Action, passage: Passage) -> Action:
+    """A patch or a command may write several files, each named before its text."""
+    if action.kind is not Effect.WRITE:
+        return action
+    named = (
+        change.action
+        for change in reversed(changes_by(item, action))
+        if (at := change.action.path_at) and at.part == passage.part and at.start < passage.start
+    )
+    return next(named, action)
 
 
 def _argument_name(action: Action, passage: Passage) -> str | None:

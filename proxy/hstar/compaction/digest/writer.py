@@ -13,6 +13,7 @@ from hstar.compaction.digest.excerpts import Covered, Excerpts, list_names
 from hstar.compaction.digest.log import write_events
 from hstar.compaction.digest.passages import passages_of, split_item
 from hstar.compaction.digest.relevance import Candidate, appraise, working_read
+from hstar.compaction.digest.revisions import Revisions
 from hstar.compaction.digest.sources import is_logged
 from hstar.compaction.draft import Draft
 from hstar.compaction.phrases import Phrase
@@ -70,7 +71,8 @@ class DigestWriter:
             if each.source.item in lost
         ]
 
-        excerpts = Excerpts(buffer, candidates, covered)
+        oldest = candidates[-1].source.item if candidates else len(items)
+        excerpts = Excerpts(buffer, candidates, covered, Revisions(items, oldest, plan.reach))
         working = working_read(self._candidates)
         if working in draft.dropped and items[working].size <= buffer.room * WHOLE_FILE_SHARE:
             excerpts.take_whole(working)
