@@ -1,6 +1,6 @@
 """How much real opencode has a real llama-server read again, after each change of a working day.
 
-    .venv/bin/python -m scripts.clients.day FOLDER [--hstar PROGRAM] [--model slim|hybrid] [--slots]
+    .venv/bin/python -m scripts.clients.day FOLDER [--hstar PROGRAM] [--model slim|hybrid] [--small]
 
 FOLDER holds the clients. The replies are scripted, but the server reads every request, and the figures are
 its own. It needs scripts/install-servers.
@@ -63,14 +63,14 @@ class Model:
 @click.argument("folder", type=click.Path(file_okay=False, resolve_path=True, path_type=Path))
 @click.option("--hstar", "program", help="Another version's command.")
 @click.option("--model", "weights", default="slim")
-@click.option("--slots", is_flag=True, help="Start the server with --slot-save-path.")
+@click.option("--small", is_flag=True, help="Start the server with --cache-ram 0 and --slot-save-path.")
 @click.option("--pause", default=10.0, help="The human's seconds before each message.")
-def main(folder: Path, program: str | None, weights: str, slots: bool, pause: float) -> None:
+def main(folder: Path, program: str | None, weights: str, small: bool, pause: float) -> None:
     client, prefix, port = CLIENTS["opencode"], installed("opencode", folder), free_port()
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory())).resolve()
         work = _project(scratch / "work")
-        extra = ("--alias", MODEL, *(("--slot-save-path", scratch) if slots else ()))
+        extra = ("--alias", MODEL, *(("--cache-ram", 0, "--slot-save-path", scratch) if small else ()))
         model = Model(stack.enter_context(llama_server(weights, WINDOW, extra=extra)), work)
         hstar = [program] if program else HSTAR
         flags = ("--upstream", stack.enter_context(relaying(model)).url, "--state-dir", scratch / "state")
