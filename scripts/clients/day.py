@@ -101,7 +101,8 @@ def main(folder: Path, program: str | None, weights: str, small: bool, pause: fl
         environment["TZ"] = EAST
         say("A new day", [STOP])
         delegate = Said("", "task", {"description": "Read on", "prompt": BRIEF, "subagent_type": "general"})
-        say("Back from a subagent", [delegate, *model.read(6, 7), STOP, STOP], turn=-1)
+        say("Back from a subagent", [delegate, *model.read(6), STOP, STOP], turn=-1)
+        say("Back from a second one", [delegate, *model.read(7), STOP, STOP], turn=-1)
 
 
 def _project(work: Path) -> Path:

@@ -116,6 +116,7 @@ def test_a_client_that_compacts_is_told_of_everywhere(backend, tmp_path, caplog,
         for page in ("/hstar/", f"/hstar/runs/{agent.noted('run')[-1]}"):
             assert advice in text_of(hstar.http.get(page).text)
     assert caplog.text.count(advice) == 1
-    (finding,) = of_traffic(stored_rows(tmp_path), {})
+    finding, *costs = of_traffic(stored_rows(tmp_path), {})
     assert (finding.level, finding.topic) == (Level.PROBLEM, "client")
+    assert [(each.level, each.topic) for each in costs] in ([], [(Level.NOTE, "prefix")])
     assert advice in finding.change
