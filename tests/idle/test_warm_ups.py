@@ -145,6 +145,24 @@ def test_an_agent_that_rereads_what_it_lost_is_given_more_room(tmp_path):
     assert stored_profiles(tmp_path / "a")[0].typical.loss_seconds > 0
 
 
+@pytest.mark.parametrize(("name", "is_compacted"), [("large", False), ("other", True)])
+def test_a_file_that_is_fetched_again_does_not_bring_on_the_next_compaction(tmp_path, name, is_compacted):
+    floors = {"min_history": 3000, "min_growth": 2500, "prewarm": False}
+    with (
+        simulated_backend(reply_tokens=250, decode_k=20_000) as backend,
+        proxy(backend.url, tmp_path, **floors) as hstar,
+    ):
+        agent = Agent(lines=25).work(hstar, 12)
+        agent.read("large", lines=250)
+        large, done = agent.messages[-1], len(agent.compactions)
+        while len(agent.compactions) < done + 3 or large in backend.served[-1].messages:
+            agent.work(hstar, 1)
+        done = len(agent.compactions)
+        agent.read(name, lines=250)
+        agent.work(hstar, 5)
+    assert (len(agent.compactions) > done) is is_compacted
+
+
 def test_an_agent_that_never_rereads_is_unaffected(tmp_path):
     learning, fixed = run_agent(tmp_path / "a", False), run_agent(tmp_path / "b", False, loss_weight=0)
     assert learning == pytest.approx(fixed, rel=0.1)

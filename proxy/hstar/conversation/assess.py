@@ -37,7 +37,7 @@ class Conditions:
 def assess(
     state: ConversationState, prompt: Prompt, conditions: Conditions
 ) -> tuple[ConversationState, Assessment]:
-    """The state that is returned holds R and H, until a compaction or a change of curves, window or head."""
+    """The state that is returned holds R and H, until a change of what is kept, curves, window or head."""
     # Some clients lower their cap as the window fills, which must not put the compaction off.
     largest_cap = max(state.largest_cap, conditions.output_cap or 0)
     context = ContextWindow.within(
@@ -46,13 +46,15 @@ def assess(
         long_reply=_rounded_up(max(state.replies, default=0), REPLY_STEP),
     )
     speeds, compactions = conditions.speeds, prompt.plan.generation if prompt.plan else 0
+    # A refetch is no progress. If it brought on the next compaction, it would only be fetched once more.
+    kept = state.reached + (state.refetched if conditions.tuning.loss_weight else 0)
     # The first count from the server is what makes the head's size known.
-    basis = (speeds, context, _rounded_up(prompt.head_size, HEAD_STEP), compactions, state.last is None)
+    basis = (speeds, context, _rounded_up(prompt.head_size, HEAD_STEP), compactions, kept, state.last is None)
     held = state.held_targets
     if held is None or held[0] != basis:
         stats = state.stats(prompt)
         head = _rounded_up(round(stats.head), HEAD_STEP)
-        targets = choose_targets(conditions.tuning, context, speeds, head, stats, state.reached, compactions)
+        targets = choose_targets(conditions.tuning, context, speeds, head, stats, kept, compactions)
         held = (basis, targets)
     if held is not state.held_targets or largest_cap != state.largest_cap:
         state = replace(state, held_targets=held, largest_cap=largest_cap)

@@ -60,6 +60,8 @@ class ConversationState:
     """A plan made ahead of need, and the prompt that it was made for."""
     reached: int = 0
     """The size in tokens that the last compaction really left."""
+    refetched: int = 0
+    """Tokens that it removed and the agent has fetched again."""
     owes_rebuild: bool = False
     """No turn has been served since the last compaction."""
     was_early: bool = False
@@ -145,7 +147,7 @@ class ConversationState:
         workload = self.workload.closed_cycle(
             followed_compaction=before.plan is not None, adapt_keep=adapt_keep
         )
-        return replace(self, workload=workload, draft=None, owes_rebuild=True, was_early=early)
+        return replace(self, workload=workload, draft=None, refetched=0, owes_rebuild=True, was_early=early)
 
     def served(self, prompt: Prompt, seen: Measurement) -> "ConversationState":
         """After any request, a warm-up too."""
@@ -173,7 +175,7 @@ class ConversationState:
         """After a request of the client's."""
         last, decode, items = self.last, seen.seen_decode or 0.0, prompt.transcript.items
         served = self.served(prompt, seen)
-        workload, inputs = served.workload, self.inputs
+        workload, inputs, refetched = served.workload, self.inputs, self.refetched
         if last and prompt.continues(last.prompt) and len(items) > len(last.prompt.transcript.items):
             fetch = classify_fetch(items, last.prompt.plan)
             seconds = _step_seconds(last, seen)
@@ -186,12 +188,14 @@ class ConversationState:
                 added = _input_tokens(last, seen, prompt.follows(last.prompt))
                 workload = workload.grew(seen.prompt_tokens - last.tokens, added, last.output_tokens)
                 inputs = _recent(inputs, added)
+                refetched += added if fetch is Fetch.REFETCH else 0
         return replace(
             served,
             workload=workload,
             rereads_finished_turns=self.rereads_finished_turns or _was_rewritten(last, prompt, seen),
             turns=self.turns + 1,
             inputs=inputs,
+            refetched=refetched,
             replies=_recent(self.replies, seen.output_tokens),
             waits=_recent(self.waits, seen.first_token_wait or max(0.0, seen.total_wait - decode)),
         )
