@@ -53,7 +53,7 @@ class Model:
         if wire.body.get("tools") and (TASK in (prompt := prompt_of(wire.body)) or BRIEF in prompt):
             self.turns.append(whole["timings"])
             said = self.script.popleft()
-        answer(wire, said, str(len(self.turns)), 10, whole["usage"]["prompt_tokens"])
+        answer(wire, said, str(len(self.turns)), 1, usage=whole["usage"], timings=whole["timings"])
 
     def read(self, *steps: int) -> list[Said]:
         return [CLIENTS["opencode"].reply(step, self.work) for step in steps]

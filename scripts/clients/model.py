@@ -38,10 +38,13 @@ def tokens_of(body: Body) -> int:
     return len(prompt_of(body)) // CHARS_PER_TOKEN
 
 
-def answer(wire: Wire, said: Said, name: str, output_tokens: int, prompt_tokens: int | None = None) -> None:
+def answer(
+    wire: Wire, said: Said, name: str, output_tokens: int, prompt_tokens: int | None = None, **fields: Body
+) -> None:
     dialect = DIALECTS[wire.route]
     whole = {"id": f"reply_{name}", "model": wire.body["model"]}
     whole |= _FORMS[dialect.name](said, f"call_{name}", prompt_tokens or tokens_of(wire.body), output_tokens)
+    whole |= fields
     if wire.body.get("stream"):
         wire.stream(*map(dialect.frame, dialect.events_of(whole, True)), *filter(None, [dialect.end_frame]))
     else:
