@@ -4,7 +4,6 @@ from hstar.dialects.base import Reply
 from hstar.evaluation.offline.meter import Reader
 from hstar.evaluation.success.checks import NAMES
 from hstar.evaluation.success.protocols import PROTOCOLS
-from hstar.evaluation.success.scores import wilson_interval
 from hstar.evaluation.success.script import MOST_OF_A_KIND, make_task
 from hstar.evaluation.success.workspace import Sandbox
 
@@ -41,11 +40,6 @@ def test_a_command_reaches_nothing_outside_the_workspace(command, tmp_path, monk
     workspace = Sandbox({"a": "text"})
     assert workspace.run(command).startswith("error: ")
     assert workspace.files == {"a": "text"} and not any(tmp_path.iterdir())
-
-
-def test_the_interval_is_wilsons():
-    assert wilson_interval(24, 30) == pytest.approx((0.6269, 0.9049), abs=1e-4)
-    assert wilson_interval(0, 30) == pytest.approx((0, 0.1135), abs=1e-4)
 
 
 def test_a_quotation_in_a_plain_code_block_is_not_a_command():

@@ -2,15 +2,13 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from math import sqrt
 
 from hstar.evaluation.offline.arms import ARMS
 from hstar.evaluation.offline.meter import Work
+from hstar.evaluation.statistics import wilson_interval
 from hstar.evaluation.success.checks import KINDS
 from hstar.evaluation.success.journal import EvalJournal, TaskRun
 from hstar.learning.curves import Speeds
-
-Z_95 = 1.96
 
 
 @dataclass(frozen=True)
@@ -53,12 +51,6 @@ def scores_of(journal: EvalJournal) -> list[Score]:
     done = [attempt for attempts in by_task.values() if len(attempts) == len(ARMS) for attempt in attempts]
     speeds = journal.speeds()
     return [_score(arm, [each for each in done if each.arm == arm], speeds) for arm in ARMS if done]
-
-
-def wilson_interval(passed: int, checks: int) -> tuple[float, float]:
-    """The 95% interval of a share, which unlike the normal one holds near 0 and 1."""
-    middle, spread = passed + Z_95**2 / 2, Z_95 * sqrt(passed * (checks - passed) / checks + Z_95**2 / 4)
-    return max(0, middle - spread) / (checks + Z_95**2), min(1, (middle + spread) / (checks + Z_95**2))
 
 
 def _score(arm: str, attempts: list[TaskRun], speeds: Speeds | None) -> Score:
