@@ -7,20 +7,11 @@ import pytest
 
 from tests.preamble.test_compare import BILLING, SCHEMA, tool
 from tests.support.agent import Agent, cache_breaks
-from tests.support.backend import says, scripted, simulated_backend
+from tests.support.backend import simulated_backend
 from tests.support.proxy import proxy, stored_rows
 
 SYSTEM = "You are a careful engineer.\nToday is 2026-03-02.\nUse tabs."
 TOOLS = [tool(), tool("write", "Writes a file.")]
-
-
-@pytest.fixture
-def backend():
-    with scripted(default=says(usage=None)) as server:
-        server.default = lambda wire: says(
-            usage={"prompt_tokens": len(wire.raw) // 4, "completion_tokens": 5}
-        )(wire)
-        yield server
 
 
 def change(agent, old, new):

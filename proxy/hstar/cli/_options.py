@@ -116,7 +116,7 @@ def start_logging(settings: Settings, handler: logging.Handler) -> None:
 def _option(name: str) -> Callable[[Command], Command]:
     field, flag = Settings.model_fields[name], flag_of(name)
     text = field.description
-    if field.annotation is bool:
+    if field.annotation in (bool, bool | None):
         return click.option(
             f"{flag}/--no-{flag[2:]}", name, default=field.default, show_default=True, help=text
         )

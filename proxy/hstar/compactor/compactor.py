@@ -14,6 +14,7 @@ from hstar.conversation.prompt import Prompt, Rendered
 from hstar.dialects.transcript import Transcript
 from hstar.runs.steering import UNSTEERED, Steering
 from hstar.store.plans import Plans
+from hstar.store.tool_use import ToolUses
 from hstar.telemetry.events import Event
 
 LOOKUP_ABOVE_SIZE = 1000
@@ -57,9 +58,12 @@ class Compactor:
     plans: Plans | None = None
     summarise: Callable[[Assessment, Plan], Awaitable[str]] | None = None
     steering: Steering = UNSTEERED
+    tool_uses: ToolUses | None = None
 
     async def advance(self, transcript: Transcript) -> tuple[Assessment, Change | None]:
         """Apply the plan in force to a new request, and make another if one is due."""
+        if self.tool_uses and self.conditions.lean_tools and transcript.items:
+            self.cell.uses_tools(await self.tool_uses.follow(self.cell.state.tool_use, transcript))
         assessment = self.current(transcript)
         if self.cell.state.refuses_plans and (own := assessment.unplanned()):
             return own, None
@@ -140,4 +144,4 @@ def _under_same_preamble(planned: Prompt, before: Prompt) -> Prompt:
     """A plan that drops other messages breaks the cache anyway, so the preamble catches up."""
     held, gaps = before.held, [each.plan and each.plan.gaps for each in (planned, before)]
     only_adds = planned.plan and before.plan and gaps[0] == gaps[1]
-    return replace(planned, held=held if only_adds or held is None else held.caught_up())
+    return replace(planned, held=held if only_adds or held is None else held.caught_up(), lean=before.lean)

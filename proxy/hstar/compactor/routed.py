@@ -11,10 +11,12 @@ from hstar.conversation.assess import Conditions
 from hstar.conversation.cell import StateCell
 from hstar.conversation.decide import Rules
 from hstar.dialects.base import Dialect, Request
+from hstar.runs.crowding import has_lean_tools
 from hstar.runs.steering import Steering
 from hstar.settings import Tuning
 from hstar.store.async_store import AsyncStore
 from hstar.store.plans import Plans
+from hstar.store.tool_use import ToolUses
 from hstar.upstream.routing import Route
 from hstar.upstream.server import Need
 
@@ -56,6 +58,9 @@ class Compactors:
             holds_preamble=tuning.steady_preamble
             and not self.store.shared
             and profile.evidence.cache_works is not False,
+            lean_tools=has_lean_tools(
+                tuning, request.preamble, window, routed.cell.state.tool_use is not None
+            ),
         )
         plans = Plans(self.store, routed.workspace, route.info.model, tuning, routed.steering)
         summarise = partial(self.summariser.summarise, tuning, route, routed.dialect, request)
@@ -64,4 +69,5 @@ class Compactors:
             rules = replace(rules, limits=Limits(shorten_retold=rules.limits.shorten_retold))
         if Need.REASONING in route.needs:
             rules = replace(rules, limits=replace(rules.limits, keep_reasoning=True))
-        return Compactor(routed.cell, conditions, rules, plans, summarise, routed.steering)
+        tool_uses = ToolUses(self.store, routed.workspace, request.chosen_tool)
+        return Compactor(routed.cell, conditions, rules, plans, summarise, routed.steering, tool_uses)

@@ -28,6 +28,7 @@ class Conditions:
     """What the template usually does with earlier reasoning."""
     drops_billing_line: bool = False
     holds_preamble: bool = False
+    lean_tools: bool = False
 
     @property
     def summary_tokens(self) -> int:

@@ -17,7 +17,9 @@ from hstar.conversation.state import ConversationState
 from hstar.dialects.transcript import Transcript
 from hstar.learning.curves import Speeds
 from hstar.learning.samples import Measurement
+from hstar.preamble.lean import Lean
 from hstar.preamble.steady import Held, steadied, without_billing_line
+from hstar.preamble.use import RunUse
 
 LEAST_AT_STAKE = 1024
 """Tokens. Reading a shorter prompt again takes no time worth a note."""
@@ -56,7 +58,9 @@ class StateCell:
         """The request as the template shows it, under the plan in memory if that still applies."""
         self.state, transcript = self.state.reading(transcript, conditions.reasoning_shown)
         rendered = self.state.rendered and self.state.rendered.carried_to(transcript)
-        return Prompt(transcript, rendered, self._held_for(transcript, conditions))
+        use = self.state.tool_use if conditions.lean_tools else None
+        lean = Lean(use.usual, tuple(conditions.tuning.whole_tools)) if use else None
+        return Prompt(transcript, rendered, self._held_for(transcript, conditions), lean)
 
     def _held_for(self, transcript: Transcript, conditions: Conditions) -> Held | None:
         state, sent = self.state, transcript.preamble
@@ -69,6 +73,10 @@ class StateCell:
     def assess(self, prompt: Prompt, conditions: Conditions) -> Assessment:
         self.state, assessment = assess(self.state, prompt, conditions)
         return assessment
+
+    def uses_tools(self, use: RunUse) -> None:
+        if use is not self.state.tool_use:
+            self.state = replace(self.state, tool_use=use)
 
     def looked_up(self) -> None:
         self.state = replace(self.state, looked_up=True)

@@ -107,7 +107,7 @@ class Assessment:
 
     def protected(self) -> int:
         """Estimated size of what no ordinary compaction can remove."""
-        return self.prompt.transcript.preamble.size + protected_size(self.prompt.transcript.items)
+        return self.prompt.preamble_size + protected_size(self.prompt.transcript.items)
 
     def would_gain(self, least: int | None = None) -> bool:
         targets = self.targets
@@ -166,7 +166,7 @@ def due_now(assessment: Assessment, rules: Rules) -> Decision | None:
 def after_overflow(assessment: Assessment, overflows: int) -> Decision:
     """The first retry has the server's own count to go by, if it gave one."""
     sizes, share = decision_for("overflow", assessment).sizes, SQUEEZE ** (overflows - 1)
-    forwarded = assessment.prompt.size - assessment.prompt.transcript.preamble.size
+    forwarded = assessment.prompt.size - assessment.prompt.preamble_size
     ceiling = round(min(sizes.ceiling * share, forwarded * SQUEEZE if overflows > 1 else forwarded - 1))
     keep, retold = (min(round(aim * share), ceiling) for aim in (sizes.keep, sizes.retold))
     return Decision("overflow", replace(sizes, keep=keep, ceiling=ceiling, retold=retold))
@@ -208,7 +208,7 @@ def decision_for(reason: Reason, assessment: Assessment) -> Decision:
     must_cut = assessment.overflows(assessment.protected())
     ceiling = assessment.context.usable if must_cut else assessment.capacity
     keep, ceiling = assessment.targets.keep - assessment.summary_tokens, ceiling - assessment.summary_tokens
-    size_of, preamble = assessment.calibration.size_of, assessment.prompt.transcript.preamble.size
+    size_of, preamble = assessment.calibration.size_of, assessment.prompt.preamble_size
     ceiling_size = (
         assessment.calibration.surely_within(ceiling) if assessment.cuts_silently else size_of(ceiling)
     )

@@ -36,11 +36,10 @@ def due_at_break(assessment: Assessment, speeds: Speeds | None, last: CachedProm
 
 
 def full_rebuild(assessment: Assessment, speeds: Speeds) -> float:
-    """B with no warm-up. A preamble that was held back is read again too, since it catches up."""
-    cycle, held = assessment.targets.cycle, assessment.prompt.held
-    return rebuild_seconds(
-        speeds, 0 if held and held.notes else round(cycle.head * cycle.head_reuse), cycle.kept
-    )
+    """B with no warm-up. The preamble is read again too, if it takes in notes or manuals."""
+    cycle, prompt = assessment.targets.cycle, assessment.prompt
+    moves = prompt.manuals or (prompt.held and prompt.held.notes)
+    return rebuild_seconds(speeds, 0 if moves else round(cycle.head * cycle.head_reuse), cycle.kept)
 
 
 def _is_far_enough(assessment: Assessment) -> bool:

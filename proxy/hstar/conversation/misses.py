@@ -149,12 +149,14 @@ def _first_change(reading: Reading, last: Prompt, known: int) -> _Change | None:
     in_preamble = _in_preamble(reading, last.preamble, prompt.preamble)
     if in_preamble is None:
         return _in_history(prompt, last, known)
+    if prompt.plan != last.plan and prompt.full_preamble == last.full_preamble:  # a lean tool became whole
+        return _Change(Cause.COMPACTION, None, in_preamble.shared)
     if last.held is None:
         return in_preamble
     # What was held back catches up in a break, and is not its cause.
-    told = prompt.held.told if prompt.held else prompt.preamble
+    told = prompt.held.told if prompt.held else prompt.full_preamble
     if difference(last.held.told, told, last.held.ticking).news is None:
-        forced = _in_preamble(reading, last.held.caught_up().forwarded, prompt.preamble)
+        forced = _in_preamble(reading, last.held.caught_up().forwarded, prompt.full_preamble)
         return (forced or in_preamble)._replace(shared=in_preamble.shared)
     return _Change(Cause.COMPACTION, None, in_preamble.shared) if prompt.plan != last.plan else in_preamble
 

@@ -18,7 +18,7 @@ def guess_cache(state: ConversationState, prompt: Prompt, tokens: int) -> CacheG
         if any(item.role is Role.ASSISTANT for item in prompt.transcript.items):
             return None
         # Another conversation may have left the same system prompt in the cache.
-        return CacheGuess(0, calibration.tokens(prompt.transcript.preamble.size) + FRAMING_DOUBT)
+        return CacheGuess(0, calibration.tokens(prompt.preamble_size) + FRAMING_DOUBT)
     if prompt.extends(last.prompt) and _hides_more(prompt, last.prompt):
         shared = min(tokens, calibration.tokens(prompt.shared_size(last.prompt)))
         return CacheGuess(shared, round((last.tokens - shared) * ESTIMATE_DOUBT) + FRAMING_DOUBT)
@@ -44,7 +44,7 @@ def added_tokens(state: ConversationState, prompt: Prompt, tokens: int) -> int:
     last, calibration = state.last, state.calibration
     if last is None:
         return tokens - calibration.tokens(prompt.head_size)
-    if not prompt.follows(last.prompt):
+    if not (prompt.continues(last.prompt) and prompt.full_preamble == last.prompt.full_preamble):
         return tokens
     added = prompt.transcript.size_from(len(last.prompt.transcript.items))
     return max(0, calibration.scaled(added) - last.output_tokens)

@@ -1,4 +1,4 @@
-"""What is forwarded: a transcript, seen through the plan in force and any preamble that is held."""
+"""What is forwarded: a transcript, under the plan in force, any preamble that is held, and lean tools."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +11,8 @@ from hstar.dialects.preamble import Preamble
 from hstar.dialects.transcript import Transcript, write_messages
 from hstar.jsonio import Json
 from hstar.messages.items import Item, Placed, estimate_tokens
+from hstar.preamble.lean import Lean, with_manuals
+from hstar.preamble.notes import Note
 from hstar.preamble.steady import Held
 
 
@@ -51,15 +53,43 @@ class Prompt:
     transcript: Transcript
     rendered: Rendered | None = None
     held: Held | None = None
+    lean: Lean | None = None
 
     @property
-    def preamble(self) -> Preamble:
-        """As it is forwarded."""
+    def full_preamble(self) -> Preamble:
+        """As it would be forwarded with every tool whole."""
         return self.held.forwarded if self.held else self.transcript.preamble
 
+    @cached_property
+    def preamble(self) -> Preamble:
+        """As it is forwarded."""
+        if self.lean is None:
+            return self.full_preamble
+        return self.lean.having_called(self.transcript.items[: self._cut]).applied_to(self.full_preamble)
+
+    @cached_property
+    def manuals(self) -> tuple[Note, ...]:
+        if self.lean is None:
+            return ()
+        items = self.transcript.items
+        told_at = self.held.known_before if self.held else lambda _: self.transcript.preamble
+        return self.lean.having_called(items[: self._cut]).manuals(items, self._cut, told_at)
+
     @property
-    def is_steadied(self) -> bool:
-        return self.held is not None and (bool(self.held.notes) or self.preamble != self.transcript.preamble)
+    def _cut(self) -> int:
+        """From here on, every item is forwarded."""
+        return self.plan.gaps[-1][1] if self.plan and self.plan.gaps else 0
+
+    @property
+    def changes_preamble(self) -> bool:
+        return bool(self.held and self.held.notes) or self.preamble != self.transcript.preamble
+
+    @cached_property
+    def preamble_size(self) -> int:
+        """With the manuals, which a compaction only moves."""
+        shed = self.full_preamble.size - self.preamble.size if self.lean else 0
+        manuals = sum(estimate_tokens(manual.text) for manual in self.manuals)
+        return self.transcript.preamble.size - shed + manuals
 
     @property
     def plan(self) -> Plan | None:
@@ -68,7 +98,7 @@ class Prompt:
     @property
     def size(self) -> int:
         """Estimated tokens, before calibration."""
-        size = self.original_size + (self.held.size if self.held else 0)
+        size = self.preamble_size + self.transcript.size_from() + (self.held.size if self.held else 0)
         if self.rendered is None:
             return size
         return size - self.transcript.size_to(self.rendered.plan.reach) + self.rendered.size
@@ -79,19 +109,19 @@ class Prompt:
 
     @cached_property
     def head_size(self) -> int:
-        return self.transcript.preamble.size + self.transcript.size_to(self.transcript.task_end)
+        return self.preamble_size + self.transcript.size_to(self.transcript.task_end)
 
     def kept(self) -> list[Placed]:
         placed, reach = (self.rendered.placed, self.rendered.plan.reach) if self.rendered else ([], 0)
-        placed = [*placed, *enumerate(self.transcript.items[reach:], reach)]
+        placed = with_manuals([*placed, *enumerate(self.transcript.items[reach:], reach)], self.manuals)
         return self.held.written_into(placed) if self.held else placed
 
     def written_into(self, body: Json, dialect: Dialect) -> Json:
-        is_steadied = self.is_steadied
-        if self.rendered is None and not self.transcript.shaped and not is_steadied:
+        changes_preamble = self.changes_preamble
+        if self.rendered is None and not self.transcript.shaped and not changes_preamble:
             return body
         messages = write_messages(dialect, self.transcript, self.kept())
-        if not is_steadied:
+        if not changes_preamble:
             return dialect.with_messages(body, messages)
         return dialect.with_prompt(body, self.preamble, messages[len(self.transcript.preamble.messages) :])
 
@@ -107,13 +137,16 @@ class Prompt:
     def extends(self, earlier: "Prompt") -> bool:
         """Whether the server sees the earlier prompt with more after it."""
         notes, before = (each.held.notes if each.held else () for each in (self, earlier))
-        return self.plan is earlier.plan and self.follows(earlier) and notes[: len(before)] == before
+        same_notes = (
+            notes[: len(before)] == before and self.manuals[: len(earlier.manuals)] == earlier.manuals
+        )
+        return self.plan is earlier.plan and self.follows(earlier) and same_notes
 
     def shared_size(self, earlier: "Prompt") -> int:
         """Estimated size of the start that the two prompts have in common."""
         if self.preamble != earlier.preamble:
             return 0
-        size = self.transcript.preamble.size
+        size = self.preamble.size if self.lean else self.transcript.preamble.size
         for (_, new), (_, old) in zip(self.kept(), earlier.kept(), strict=False):
             if new != old:
                 return size + estimate_tokens(commonprefix([new.text, old.text]))  # noqa: RUF071

@@ -20,7 +20,9 @@ def as_shown(transcript: Transcript, rule: Shown) -> Transcript:
 
 def prompt_as_shown(prompt: Prompt, rule: Shown) -> Prompt:
     transcript = as_shown(prompt.transcript, rule)
-    return Prompt(transcript, prompt.rendered and prompt.rendered.carried_to(transcript), prompt.held)
+    return replace(
+        prompt, transcript=transcript, rendered=prompt.rendered and prompt.rendered.carried_to(transcript)
+    )
 
 
 def sizes_by_rule(prompt: Prompt) -> Sizes:

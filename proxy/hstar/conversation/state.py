@@ -20,6 +20,7 @@ from hstar.learning.threshold import rebuild_seconds
 from hstar.learning.workload import WorkloadEstimator, WorkloadStats
 from hstar.messages.items import Role
 from hstar.preamble.steady import Held
+from hstar.preamble.use import RunUse
 from hstar.settings import Tuning
 
 T = TypeVar("T")
@@ -54,6 +55,8 @@ class ConversationState:
     """The plan in force."""
     held: Held | None = None
     """The preamble in force."""
+    tool_use: RunUse | None = None
+    """None unless tools have been lean."""
     looked_up: bool = False
     """The store has been asked for a plan."""
     draft: tuple[Prompt, Plan] | None = None
@@ -128,7 +131,10 @@ class ConversationState:
         """The counts so far were set against sizes by the old rule, so they are set against the new."""
         if self.shown in (None, shown):
             return self if self.shown else replace(self, shown=shown)
-        calibration, last = self.calibration.of_head(Prompt(transcript).head_size), self.last
+        last = self.last
+        calibration = self.calibration.of_head(
+            Prompt(transcript, lean=last.prompt.lean if last else None).head_size
+        )
         if last:
             last = replace(last, prompt=prompt_as_shown(last.prompt, shown))
             calibration = calibration.observed(last.prompt.size, last.tokens)

@@ -14,7 +14,7 @@ from typing import Any
 
 from hstar.dialects.framing import SSE, Framing
 from hstar.dialects.preamble import Preamble, Tool, ToolKeys, is_system
-from hstar.dialects.shapes import optional
+from hstar.dialects.shapes import dig, optional
 from hstar.jsonio import Json
 from hstar.messages.items import Call, Item, Role
 
@@ -52,6 +52,13 @@ class Request:
     def history(self) -> list[Any]:
         """The messages after the preamble."""
         return self.messages[len(self.preamble.messages) :]
+
+    @property
+    def chosen_tool(self) -> str | None:
+        """The one that the model is told to call."""
+        return dig(self.body, str, "tool_choice", "name") or dig(
+            self.body, str, "tool_choice", "function", "name"
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,8 +166,7 @@ class Dialect(ABC):
 
     def tool_schemas(self, body: Json) -> Mapping[str, Json]:
         """Each tool's schema for its arguments, by name. A name that two namespaces share has none."""
-        declared = self.read_preamble(body, []).tools
-        tools = [each for tool in declared for each in tool.members or [tool] if self._takes_json(each)]
+        tools = [*filter(self._takes_json, self.read_preamble(body, []).functions)]
         uses = Counter(tool.name for tool in tools)
         return {tool.name: tool.schema or {} for tool in tools if tool.name and uses[tool.name] == 1}
 

@@ -99,6 +99,11 @@ class Preamble:
         return tuple(tool.name for tool in self.tools)
 
     @cached_property
+    def functions(self) -> list[Tool]:
+        """The tools that can be called: a namespace's members stand in its place."""
+        return [each for tool in self.tools for each in tool.members or [tool]]
+
+    @cached_property
     def size(self) -> int:
         """Estimated tokens, before calibration."""
         fields = (self.system, [tool.declared for tool in self.tools])

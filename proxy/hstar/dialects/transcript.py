@@ -1,7 +1,7 @@
 """A request's messages as neutral items, and the way back from rewritten items to messages."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, groupby, islice
@@ -112,14 +112,14 @@ def _turns_from(items: list[Item], start: int) -> int:
 
 
 def _shape(originals: list[Item], start: int, rules: FirstSight) -> list[Item]:
-    task_end, tools = end_of_task(originals), _tool_names(originals, start)
+    task_end, tools = end_of_task(originals), tools_answered(originals, start)
     return [
         item if index < task_end or item.role is Role.SYSTEM else rules.apply(item, tools.get(index, ""))
         for index, item in enumerate(originals[start:], start)
     ]
 
 
-def _tool_names(items: list[Item], start: int) -> dict[int, str]:
+def tools_answered(items: Sequence[Item], start: int) -> dict[int, str]:
     """The tool that each result from `start` on answers: found by id, or by order where there are no ids."""
     for role in (Role.TOOL, Role.ASSISTANT):  # back to where the step in progress began
         while start and items[start - 1].role is role:

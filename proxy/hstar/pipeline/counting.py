@@ -1,6 +1,6 @@
 """Requests to count tokens. A client that is told the size of its whole history compacts it by itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from http import HTTPStatus
 from time import monotonic
 
@@ -23,10 +23,13 @@ from hstar.learning.calibration import Calibration
 from hstar.pipeline.adapt import Adapter
 from hstar.pipeline.exchange import Exchange
 from hstar.pipeline.turn import Caller
+from hstar.preamble.lean import Lean
+from hstar.runs.crowding import has_lean_tools
 from hstar.runs.steering import UNSTEERED
 from hstar.store.async_store import AsyncStore
 from hstar.store.plans import Plans
 from hstar.store.runs import Runs
+from hstar.store.tool_use import ToolUses
 from hstar.telemetry.metrics import Metrics
 from hstar.upstream.link import body_of, relayed_headers
 from hstar.upstream.routing import Route, Upstreams
@@ -67,6 +70,9 @@ class Counting:
         steering = await self.runs.steering(caller.workspace, run.id) if run else UNSTEERED
         plans = Plans(self.store, caller.workspace, route.info.model, caller.tuning, steering)
         prompt = await plans.latest(Prompt(transcript))
+        if has_lean_tools(caller.tuning, request.preamble, route.window_for(request)):
+            use = await ToolUses(self.store, caller.workspace, request.chosen_tool).find(None, transcript)
+            prompt = replace(prompt, lean=Lean(use.usual, tuple(caller.tuning.whole_tools)))
         try:
             body = forwarded(dialect, request, prompt, route.recipient()).body
             encoded, size = raw if body is request.body else orjson.dumps(body), prompt.size

@@ -109,7 +109,7 @@ def _saving(
 ) -> float:
     prompt, state = rewrite.assessment.prompt, rewrite.routed.cell.state
     tokens = state.calibration.tokens
-    if prompt.plan is None:
+    if prompt.plan is None and prompt.lean is None:
         return 0.0
     if rewrite.routed.tuning.shadow:
         full, short = seen.prompt_tokens, tokens(prompt.size)

@@ -44,7 +44,11 @@ def without_extras(turn: Turn, attempt: Attempt) -> Attempt | None:
 def without_rewrite(rewrite: Rewrite) -> Rewrite | None:
     """None if the history was not changed, or the client's own history would not fit."""
     sent = rewrite.sent
-    own = rewrite.assessment.unplanned() if sent.plan or sent.transcript.shaped or sent.is_steadied else None
+    own = (
+        rewrite.assessment.unplanned()
+        if sent.plan or sent.transcript.shaped or sent.changes_preamble
+        else None
+    )
     return Rewrite(rewrite.routed, own, "failed") if own else None
 
 

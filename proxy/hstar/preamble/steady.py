@@ -6,14 +6,14 @@ prompt still extends the last. All of this is text, and lives in memory only: a 
 
 import re
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from hstar.dialects.content import is_text
 from hstar.dialects.preamble import Preamble, Tool
 from hstar.dialects.transcript import Transcript
 from hstar.jsonio import Json
-from hstar.messages.items import Item, Placed, Role, estimate_tokens
+from hstar.messages.items import Placed, estimate_tokens
 from hstar.preamble.compare import difference
+from hstar.preamble.notes import Note, lookalike, takes_a_note, with_notes
 
 TAG = "system_update"
 MOST_NOTE_TOKENS = 2000
@@ -22,12 +22,6 @@ LEAST_GAIN = 5
 """A note must spare the server this many times its own length."""
 
 _BILLING_LINE = re.compile(r"\Ax-anthropic-billing-header:(?: ?[\w-]+=[^;\n]*;)*[^\S\n]*\n*")
-_LOOKALIKE = re.compile(rf"<(?=/?{TAG}\b)", re.IGNORECASE)
-
-
-class Note(NamedTuple):
-    position: int
-    text: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +37,8 @@ class Held:
     """This request's preamble would have broken the cache."""
     told_at: int = 0
     """The history's length at the last change. The same request is read again in a pause or a retry."""
+    noted: tuple[Preamble, ...] = ()
+    """The client's, as of each note."""
 
     def caught_up(self) -> "Held":
         """For when the cache breaks anyway. What has not changed keeps its place."""
@@ -51,13 +47,12 @@ class Held:
         )
 
     def written_into(self, placed: list[Placed]) -> list[Placed]:
-        if not self.notes:
-            return placed
-        notes: dict[int, str] = {}
-        for position, text in self.notes:
-            notes[position] = f"{notes.get(position, '')}\n\n{text}"
-        first = self.notes[0].position
-        return [(at, _noted(item, notes.get(at, "")) if at >= first else item) for at, item in placed]
+        return with_notes(placed, self.notes, TAG)
+
+    def known_before(self, position: int) -> Preamble:
+        """What the forwarded preamble and the notes before this position say together."""
+        said = zip(reversed(self.notes), reversed(self.noted), strict=True)
+        return next((told for note, told in said if note.position < position), self.forwarded)
 
 
 def steadied(held: Held | None, sent: Preamble, transcript: Transcript, at_stake: int) -> Held:
@@ -65,7 +60,7 @@ def steadied(held: Held | None, sent: Preamble, transcript: Transcript, at_stake
     if held is None:
         return Held(sent, sent)
     items = transcript.items
-    if not all(position < len(items) and _takes_a_note(items[position]) for position, _ in held.notes):
+    if not all(position < len(items) and takes_a_note(items[position]) for position, _ in held.notes):
         held = held.caught_up()
     if sent == held.told:
         ticking = held.ticking if len(items) == held.told_at else frozenset()
@@ -77,14 +72,16 @@ def steadied(held: Held | None, sent: Preamble, transcript: Transcript, at_stake
     if not change.news:  # the order of tools, say, or where a cache marker stands
         still = held if held.notes else held.caught_up()
         return replace(still, spared=still.forwarded == held.forwarded)
-    note = Note(len(items) - 1, "\n".join([f"<{TAG}>", *change.news, f"</{TAG}>"]))
+    note = Note.tagged(len(items) - 1, TAG, "\n".join(change.news))
     size = estimate_tokens(note.text)
     pays = size * LEAST_GAIN < at_stake and held.size + size <= MOST_NOTE_TOKENS
-    if not (pays and items and _takes_a_note(items[-1])):
+    if not (pays and items and takes_a_note(items[-1])):
         return held.caught_up()
-    if not held.notes and any(_LOOKALIKE.search(item.text) for item in items[:-1]):
+    if not held.notes and any(lookalike(TAG).search(item.text) for item in items[:-1]):
         return held.caught_up()  # the server has read that one unescaped
-    return replace(held, notes=(*held.notes, note), size=held.size + size, spared=True)
+    return replace(
+        held, notes=(*held.notes, note), noted=(*held.noted, sent), size=held.size + size, spared=True
+    )
 
 
 def without_billing_line(preamble: Preamble) -> Preamble:
@@ -118,13 +115,3 @@ def _in_order_of(old: Preamble, new: Preamble) -> Preamble:
     tools = tuple(tool for _, tool in sorted(map(placed, new.tools), key=lambda each: each[0]))
     ordered = replace(new, tools=tools)
     return new if ordered == new else ordered
-
-
-def _takes_a_note(item: Item) -> bool:
-    return item.editable and item.role is not Role.ASSISTANT
-
-
-def _noted(item: Item, note: str) -> Item:
-    """Once the model has seen the tag, a file or a web page must not be able to use it."""
-    forged = _takes_a_note(item) and _LOOKALIKE.search(item.text)
-    return replace(item, text=_LOOKALIKE.sub("&lt;", item.text) + note) if note or forged else item

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from itertools import count
 
+from hstar.dialects.preamble import Preamble
 from hstar.learning.targets import ContextWindow
+from hstar.settings import Tuning
 
 LEAST_ROOM = 12_000
 """For history, in tokens. A compaction keeps the newest few tool results, and as many more must then fit."""
@@ -41,6 +43,16 @@ def crowding_of(head: int | None, window: int | None) -> Crowding | None:
     if not head or not window or head <= HEAD_SHARE * window or _is_roomy(head, window):
         return None
     return Crowding(head, window)
+
+
+def has_lean_tools(tuning: Tuning, preamble: Preamble, window: int | None, so_far: bool = False) -> bool:
+    """Unless the user has said, only where the preamble crowds the window, and then for the rest of the run.
+
+    The size is not calibrated, since every process must come to the same answer.
+    """
+    if not preamble.tools or tuning.lean_tools is False:
+        return False
+    return tuning.lean_tools or so_far or crowding_of(preamble.size, window) is not None
 
 
 def _is_roomy(head: int, window: int) -> bool:

@@ -74,6 +74,10 @@ class Tuning(Section):
     """Compact and prefill between turns, where that is safe and pays."""
     steady_preamble: bool = True
     """Keep the server's cache when a client reorders its tools, changes a date or adds a rule."""
+    lean_tools: bool | None = None
+    """Shorten the descriptions of tools that are not in use. By default, only if they crowd the window."""
+    whole_tools: Annotated[list[str], BeforeValidator(listed)] = []
+    """Tools whose descriptions are never shortened. * stands for any characters."""
     adapt: Annotated[Literal["auto", "always", "off"], BeforeValidator(off_for_false)] = "auto"
     """Fit requests to the server and its chat template: where it needs that, always, or not at all."""
     adapt_except: Annotated[list[Adaptation], BeforeValidator(listed)] = []
