@@ -9,13 +9,14 @@ from cachetools import LRUCache, cached
 from hstar.adaptations import Adaptation
 from hstar.clients.registry import complaint, remedy
 from hstar.conversation.identity import MAX_RUNS, Kin
-from hstar.conversation.misses import miss_of_turn
+from hstar.conversation.misses import Reading, miss_of_turn
 from hstar.dialects.base import Dialect, Usage
 from hstar.errors import RequestError
 from hstar.pipeline.learn import Balance
 from hstar.pipeline.repair import Repaired
 from hstar.pipeline.turn import Attempt, Caller, History, Rewrite, Turn
 from hstar.policy.budget import Budget
+from hstar.preamble.sizes import sizes_of
 from hstar.runs.contents import stayed_and_went
 from hstar.runs.crowding import Crowding, crowding_of
 from hstar.store.ledger import Ledger
@@ -78,6 +79,7 @@ def record(ledger: Ledger, runs: Runs, metrics: Metrics, journal: Journal, statu
     if rewrite and journal.balance and row.kin != Kin.SIDE_REQUEST:
         with contained(metrics, "misses"):
             _add_miss(row, journal.balance, rewrite.prewarm_wait)
+            _add_preamble(row, journal.balance.reading, rewrite)
     ledger.add(row)
     metrics.turn(row)
     _log(journal, row)
@@ -164,6 +166,23 @@ def _add_miss(row: LedgerRow, balance: Balance, prewarm_wait: float) -> None:
     if balance.reading and (miss := miss_of_turn(balance.reading, balance.warm_up, prewarm_wait)):
         row.miss_cause, row.miss_at = miss.cause.value, miss.at
         row.miss_tokens, row.miss_seconds = miss.tokens, miss.seconds
+
+
+def _add_preamble(row: LedgerRow, reading: Reading | None, rewrite: Rewrite) -> None:
+    if reading is None or not (size := reading.prompt.preamble.size):
+        return
+    prompt, seen, before = reading.prompt, reading.seen, reading.before
+    tokens = min(seen.prompt_tokens, rewrite.routed.cell.state.calibration.tokens(size))
+    if speeds := reading.speeds:
+        cached, depth, written = seen.likely_cached or 0, seen.prompt_tokens, seen.output_tokens
+        without = speeds.seconds(max(0, cached - tokens), depth - tokens, written)
+        row.preamble_seconds = max(0.0, speeds.seconds(cached, depth, written) - without)
+    # After a compaction, a warm-up may have been the first to send the new tools.
+    if rewrite.cost or not before.last or before.last.prompt.preamble.tools != prompt.preamble.tools:
+        shown, full = sizes_of(prompt.preamble), sizes_of(prompt.full_preamble)
+        row.preamble_tokens = {name: round(each * tokens / size) for name, each in shown.items()}
+        shed = {name: round((full[name] - each) * tokens / size) for name, each in shown.items()}
+        row.tokens_shed = {name: each for name, each in shed.items() if each} or None
 
 
 def _add_response(row: LedgerRow, response: UpstreamResponse, usage: Usage, arrived: float) -> None:

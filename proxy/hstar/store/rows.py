@@ -91,6 +91,12 @@ class LedgerRow:
     """The line, tool or message that had changed."""
     miss_tokens: int | None = None
     miss_seconds: float | None = None
+    preamble_tokens: dict[str, int] | None = None
+    """Estimated, as forwarded, by tool, with the system text under no name. Only when the tools change."""
+    tokens_shed: dict[str, int] | None = None
+    """On the same turns, what each lean tool lacks."""
+    preamble_seconds: float | None = None
+    """How much sooner the turn would have ended with no preamble, by the learned curves."""
 
 
 _FIELDS = dict.fromkeys(field.name for field in fields(LedgerRow))

@@ -12,6 +12,7 @@ from fastapi.responses import RedirectResponse, Response
 
 from hstar.conversation.identity import earliest_time
 from hstar.conversation.prompt import Prompt
+from hstar.dialects.preamble import Preamble
 from hstar.errors import RequestError
 from hstar.pipeline.exchange import Exchange
 from hstar.pipeline.turn import Caller
@@ -22,6 +23,7 @@ from hstar.store.rows import LedgerRow
 from hstar.store.runs import Runs
 from hstar.telemetry.account import Account, self_compacting, wishes
 from hstar.telemetry.misses import each_miss
+from hstar.telemetry.preamble import preamble_costs
 from hstar.web.access import RUN_PAGES, require_own_origin
 from hstar.web.status.render import html, render
 
@@ -70,6 +72,8 @@ class Pair:
 class Inspection:
     preamble: Excerpt | None
     """The system prompt and the tools."""
+    seen_preamble: Excerpt | None
+    """None if it is the same."""
     pairs: Sequence[Pair]
     start: int
     total: int
@@ -92,6 +96,7 @@ def _render_run(
         account=account,
         compactions=account.compactions[::-1][:LATEST_COMPACTIONS],
         latest_misses=each_miss(rows)[::-1][:LATEST_MISSES],
+        preamble=preamble_costs(rows),
         self_compacting=self_compacting(rows),
         steering=steering,
         wishes=wishes(steering),
@@ -104,14 +109,13 @@ def _render_run(
 
 def _inspect(prompt: Prompt, steering: Steering, pattern: re.Pattern[str] | None, start: int) -> Inspection:
     messages, items = list(messages_of(prompt)), prompt.transcript.items
-    declared = [tool.declared for tool in prompt.transcript.preamble.tools]
-    preamble = "\n".join([*prompt.transcript.preamble.texts, *_strings_in(declared)])
+    preamble, seen_preamble = _spelled(prompt.transcript.preamble), _spelled(prompt.preamble)
     in_history = in_prompt = in_preamble = False
     if pattern:
         in_preamble = pattern.search(preamble) is not None
         sent = {each.position for each in messages if pattern.search(text_of(each.sent))}
         seen = {each.position for each in messages if each.seen and pattern.search(text_of(each.seen))}
-        in_history, in_prompt = in_preamble or bool(sent), in_preamble or bool(seen)
+        in_history, in_prompt = in_preamble or bool(sent), bool(pattern.search(seen_preamble) or seen)
         messages = [each for each in messages if each.position in sent or each.position in seen]
     kept = {each.find(items): each for each in steering.kept}
 
@@ -124,7 +128,12 @@ def _inspect(prompt: Prompt, steering: Steering, pattern: re.Pattern[str] | None
     pairs = [*map(paired, messages[start : start + PAGE_MESSAGES])]
     shows_preamble = in_preamble if pattern else bool(preamble) and not start
     excerpt = Excerpt.of(preamble, pattern) if shows_preamble else None
-    return Inspection(excerpt, pairs, start, len(messages), in_history, in_prompt)
+    differing = Excerpt.of(seen_preamble, pattern) if excerpt and seen_preamble != preamble else None
+    return Inspection(excerpt, differing, pairs, start, len(messages), in_history, in_prompt)
+
+
+def _spelled(preamble: Preamble) -> str:
+    return "\n".join([*preamble.texts, *_strings_in([tool.declared for tool in preamble.tools])])
 
 
 def _strings_in(value: object) -> Iterator[str]:
