@@ -171,3 +171,22 @@ def test_calls_are_assembled_however_a_server_cuts_them(deltas, expected):
     assert [
         (call.id, call.name, call.arguments) for call in CHAT.reply_of(assembler.whole()).calls
     ] == expected
+
+
+@pytest.mark.parametrize(
+    ("told", "drafts"),
+    [
+        ({"timings": {"draft_n": 64, "draft_n_accepted": 30}}, (64, 30)),
+        ({"timings": {"draft_n": 64, "draft_n_accepted": 64}}, (64, 49)),
+        ({"timings": {"draft_n": 8, "draft_n_accepted": "all"}}, (8, 0)),
+        ({"timings": {"draft_n": -1, "draft_n_accepted": 30}}, (None, None)),
+        (
+            {"metrics": {"speculative_decoding": {"num_draft_tokens": 20, "num_accepted_draft_tokens": 9}}},
+            (20, 9),
+        ),
+        ({"metrics": {"speculative_decoding": None}}, (None, None)),
+    ],
+)
+def test_counts_of_drafts_are_read_as_far_as_they_can_be_true(told, drafts):
+    usage = CHAT.reply_of({"usage": {"prompt_tokens": 100, "completion_tokens": 50}} | told).usage
+    assert (usage.draft_tokens, usage.accepted_tokens) == drafts

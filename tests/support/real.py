@@ -63,6 +63,11 @@ def llama_server(
         yield url
 
 
+def forcing(tokens):
+    """A grammar that allows only these tokens. One of text would let the model split it as it likes."""
+    return "root ::= " + " ".join(f"<[{token}]>" for token in tokens)
+
+
 def last_prompt(url):
     """As a llama-server that `shows_prompts` rendered it."""
     return httpx.get(f"{url}/slots", trust_env=False).json()[0]["prompt"]

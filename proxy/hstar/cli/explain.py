@@ -14,8 +14,11 @@ from hstar.cli.profiles import read_profiles
 from hstar.clients.registry import complaint, remedy
 from hstar.conversation.assess import Conditions
 from hstar.conversation.identity import earliest_time
+from hstar.drafting.drafters import LLAMACPP_NGRAM
+from hstar.evaluation.offline.drafts import DraftTally
 from hstar.evaluation.offline.savings import Savings
 from hstar.evaluation.offline.story import story_of
+from hstar.learning.curves import Speeds
 from hstar.learning.evidence import Evidence
 from hstar.learning.reasoning import Shown
 from hstar.learning.report import ProfileReport, report_on
@@ -31,6 +34,7 @@ from hstar.store.runs import read_steering
 from hstar.telemetry.account import Account, self_compacting, wishes
 from hstar.telemetry.display import count, moment, plural, printable
 from hstar.telemetry.misses import each_miss
+from hstar.upstream.discovery import BACKENDS
 
 MOST_ROWS = 1_000_000
 ASSUMED_WINDOW = 32_768
@@ -57,10 +61,8 @@ def command(settings: Settings, paths: Sequence[Path], model: str | None) -> Non
     window = settings.window or (profile.window if profile else None) or ASSUMED_WINDOW
     speeds, typical = learned or Machine().speeds, profile.typical if profile else WorkloadStats()
     shown = evidence.reasoning_shown if evidence else Shown.ALL
-    savings, loader = (
-        Savings(Conditions(settings, window, speeds, reasoning_shown=shown), typical, speeds),
-        Loader(),
-    )
+    drafts, loader = _draft_tally(evidence, speeds, typical.token_scale), Loader()
+    savings = Savings(Conditions(settings, window, speeds, reasoning_shown=shown), typical, speeds, drafts)
     for path in paths:
         if path.is_dir():
             asyncio.run(_add_all(loader.load(path), savings))
@@ -70,8 +72,17 @@ def command(settings: Settings, paths: Sequence[Path], model: str | None) -> Non
     source = f"the profile of {printable(profile.identity.model)}" if profile and learned else _STAND_IN
     click.echo(f"\nTimes are estimates for a window of {window:,} tokens, from {source}.")
     click.echo("Without hstar, the whole history is taken to fit. A reread fetches what was lost.")
+    if drafts and (drafting := drafts.drafting):
+        click.echo(f"\nDrafting, on the whole history: {drafting}")
     if loader.skipped:
         click.echo(loader.skipped, err=True)
+
+
+def _draft_tally(evidence: Evidence | None, speeds: Speeds, scale: float) -> DraftTally | None:
+    """For the profile's kind of server. The stand-in is llama.cpp."""
+    drafters = {kind.value: backend.drafter for kind, backend in BACKENDS.items()}
+    drafter = drafters.get(evidence.identity.backend) if evidence else LLAMACPP_NGRAM
+    return DraftTally(drafter, speeds, scale) if drafter else None
 
 
 async def _add_all(conversations: Iterator[Recording], savings: Savings) -> None:
@@ -123,6 +134,8 @@ def _account_of(account: Account, steering: Steering) -> Iterator[str]:
     for adaptation, requests in account.adaptations.items():
         yield f"Adapted ({adaptation}, {plural(requests, 'request')}): {adaptation.told}"
     yield from (f"{complaint(client)} {remedy(client)}" for client in self_compacting(account.rows))
+    if account.drafting:
+        yield str(account.drafting)
     for compaction in account.compactions:
         row = compaction.row
         yield ""

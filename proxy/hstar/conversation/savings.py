@@ -41,7 +41,9 @@ class CompactionCost:
         return self.warming_seconds + max(0.0, rebuilding)
 
 
-def seconds_saved(speeds: Speeds, full: int, short: int, added: int, generated: int, rebuild: float) -> float:
+def seconds_saved(
+    speeds: Speeds, full: int, short: int, added: int, generated: float, rebuild: float
+) -> float:
     """The same turn at the `full` depth and at the `short` one. `added` tokens are read either way."""
     if not speeds.prefix_cache:
         rebuild = 0.0

@@ -12,7 +12,7 @@ from hstar.conversation.prompt import Prompt, Rendered
 from hstar.conversation.shown import as_shown, prompt_as_shown, sizes_by_rule
 from hstar.dialects.transcript import Transcript
 from hstar.learning.calibration import Calibration
-from hstar.learning.curves import Speeds
+from hstar.learning.curves import Speeds, plain_tokens
 from hstar.learning.reasoning import ReasoningWatch, Shown, Sizes
 from hstar.learning.samples import Measurement, Visit
 from hstar.learning.targets import Targets
@@ -40,6 +40,8 @@ class CachedPrompt:
     output_tokens: int
     sizes: Sizes
     visit: Visit
+    plain_tokens: float
+    """What the reply cost, in tokens written with no drafts."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -155,7 +157,7 @@ class ConversationState:
         )
         return replace(self, workload=workload, draft=None, refetched=0, owes_rebuild=True, was_early=early)
 
-    def served(self, prompt: Prompt, seen: Measurement) -> "ConversationState":
+    def served(self, prompt: Prompt, seen: Measurement, speeds: Speeds | None = None) -> "ConversationState":
         """After any request, a warm-up too."""
         last, sizes, reasoning, workload = self.last, sizes_by_rule(prompt), self.reasoning, self.workload
         if last is None:
@@ -172,7 +174,9 @@ class ConversationState:
             reasoning=reasoning,
             workload=workload,
             calibration=self.calibration.observed(prompt.size, seen.prompt_tokens),
-            last=CachedPrompt(prompt, seen.prompt_tokens, seen.output_tokens, sizes, seen.visit),
+            last=CachedPrompt(
+                prompt, seen.prompt_tokens, seen.output_tokens, sizes, seen.visit, plain_tokens(seen, speeds)
+            ),
         )
 
     def took_turn(
@@ -180,19 +184,19 @@ class ConversationState:
     ) -> "ConversationState":
         """After a request of the client's."""
         last, decode, items = self.last, seen.seen_decode or 0.0, prompt.transcript.items
-        served = self.served(prompt, seen)
+        served = self.served(prompt, seen, speeds)
         workload, inputs, refetched = served.workload, self.inputs, self.refetched
         if last and prompt.continues(last.prompt) and len(items) > len(last.prompt.transcript.items):
             fetch = classify_fetch(items, last.prompt.plan)
             seconds = _step_seconds(last, seen)
             if speeds and (seen.queued or seen.shared):  # like the other terms of J, L is the server's time
-                seconds = speeds.seconds(seen.likely_cached or 0, seen.prompt_tokens, last.output_tokens)
+                seconds = speeds.seconds(seen.likely_cached or 0, seen.prompt_tokens, last.plain_tokens)
             workload = workload.took_turn(
                 seconds, repeated=fetch is Fetch.REPEAT, refetched=fetch is Fetch.REFETCH
             )
             if prompt.plan is last.prompt.plan:
                 added = _input_tokens(last, seen, prompt.follows(last.prompt))
-                workload = workload.grew(seen.prompt_tokens - last.tokens, added, last.output_tokens)
+                workload = workload.grew(seen.prompt_tokens - last.tokens, added, last.plain_tokens)
                 inputs = _recent(inputs, added)
                 refetched += added if fetch is Fetch.REFETCH else 0
         return replace(

@@ -71,6 +71,9 @@ class Usage:
     output_tokens: int | None = None
     prefill_seconds: float | None = None
     decode_seconds: float | None = None
+    draft_tokens: int | None = None
+    accepted_tokens: int | None = None
+    """Of the draft tokens."""
 
 
 @dataclass(frozen=True, slots=True)

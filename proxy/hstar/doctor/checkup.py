@@ -43,7 +43,8 @@ class Checkup:
             if not model or self._serves(server, model):
                 findings += await self._check_server(server, model or self._usual_model(server))
         traffic = diagnosis.of_traffic(self.rows, self.windows) if store.level is Level.OK else []
-        return [*findings, store, *diagnosis.of_adaptations(self.rows, self.profiles), *traffic]
+        adaptations = diagnosis.of_adaptations(self.rows, self.profiles)
+        return [*findings, store, *adaptations, *traffic, *diagnosis.of_drafting(self.rows)]
 
     def _read_store(self) -> Finding:
         folder, shared = self.settings.state_dir.absolute(), self.settings.store_url

@@ -16,6 +16,7 @@ from hstar.runs.crowding import crowding_of
 from hstar.store.rows import LedgerRow
 from hstar.telemetry.account import Account, latest_heads
 from hstar.telemetry.display import moment, plural
+from hstar.telemetry.drafting import drafting_in
 from hstar.telemetry.misses import Misses, ranked_misses
 from hstar.upstream.kinds.base import ModelInfo, ServerKind
 
@@ -225,6 +226,14 @@ def of_adaptations(rows: Sequence[LedgerRow], profiles: Sequence[Evidence]) -> I
         for adaptation, turns in sorted(counts.items()):
             lately = f", on {plural(turns, 'recent request')}" if turns else ""
             yield Finding(Level.OK, "adaptation", f"Model {model}: {adaptation}{lately}. {adaptation.told}")
+
+
+def of_drafting(rows: Sequence[LedgerRow]) -> Iterator[Finding]:
+    for model in dict.fromkeys(row.model_used for row in rows):
+        turns = [row for row in rows if row.model_used == model][-COMPACTION_TURNS:]
+        if drafting := drafting_in(turns):
+            found = f"Model {model}, last {plural(len(turns), 'request')}: {drafting.found}"
+            yield Finding(Level.NOTE if drafting.change else Level.OK, "drafting", found, drafting.change)
 
 
 def of_traffic(rows: Sequence[LedgerRow], windows: dict[str, int]) -> list[Finding]:

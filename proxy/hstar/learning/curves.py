@@ -7,8 +7,9 @@ from itertools import groupby
 from math import log2
 from statistics import median
 
+from hstar.learning.drafts import DRAFTED_BELOW, without_counted_drafts, without_hidden_drafts
 from hstar.learning.fit import Fit, Line, fit
-from hstar.learning.samples import IDLE, Phase, Sample
+from hstar.learning.samples import IDLE, MIN_DECODED, NO_DRAFTS, Drafts, Measurement, Phase, Sample
 
 SHALLOWEST_BUCKET = 512
 BUCKETS_PER_DOUBLING = 2
@@ -28,6 +29,8 @@ MAX_UNCERTAINTY = 0.25
 """Of the speed at twice the deepest depth seen. J(H) is flat near its minimum, so this costs little."""
 NO_CACHE_MISFIT_RATIO = 0.5
 """A cache is presumed to work, unless assuming none halves the misfit."""
+MOST_DRAFTING_LOSS = 2.0
+"""A reply that took longer than this many times the plain time was held up by more than wrong drafts."""
 _INTEGRATION_STEPS = 8
 
 
@@ -82,6 +85,10 @@ class Speeds:
         return line.slope_error * self.deepest / line.at(2 * self.deepest)
 
     @property
+    def slows_with_depth(self) -> bool:
+        return any(curve.line.slope for curve in (self.prefill, self.decode) if curve)
+
+    @property
     def progress(self) -> float:
         """How near the evidence is to being enough: at 1 these curves are put in force."""
         precision = MAX_UNCERTAINTY / self.uncertainty if self.uncertainty else 1.0
@@ -94,6 +101,11 @@ class Speeds:
         if cached >= depth:
             return writing
         return self.overhead + self.prefill.seconds(cached if self.prefix_cache else 0, depth) + writing
+
+    def writing_seconds(self, depth: int, generated: int, drafts: Drafts = NO_DRAFTS) -> float:
+        """Predicted time of a reply. An accepted token takes no step, and every drafted one is read."""
+        checking = drafts.drafted * self.prefill.per_token(depth + generated / 2)
+        return self.seconds(depth, depth, generated - drafts.accepted) + checking
 
     def alone(self, sample: Sample) -> Sample:
         """The sample without its neighbours' share of the time."""
@@ -109,12 +121,15 @@ class Speeds:
 
 def fit_speeds(samples: Sequence[Sample], cache_works: bool | None) -> Speeds | None:
     """Fit curves. Where the server does not say whether its cache works, the better fit decides."""
+    samples = without_counted_drafts(samples)
     fitted = fit(samples)
     if not cache_works and any(sample.doubt for sample in samples):
         uncached = [each._replace(start=0, doubt=0) if each.doubt else each for each in samples]
         rival = fit(uncached)
         if cache_works is False or rival.misfit < NO_CACHE_MISFIT_RATIO * fitted.misfit:
             samples, fitted, cache_works = uncached, rival, False
+    if (plain := without_hidden_drafts(samples)) is not samples:
+        samples, fitted = plain, fit(plain)
     read = [sample for sample in samples if sample.phase is not Phase.DECODE]
     if fitted.prefill is None or not read:
         return None
@@ -133,6 +148,21 @@ def fit_speeds(samples: Sequence[Sample], cache_works: bool | None) -> Speeds | 
         prefill=_bend(fitted.prefill, fitted, samples, Phase.PREFILL),
         decode=_bend(fitted.decode, fitted, samples, Phase.DECODE) if fitted.decode else None,
     )
+
+
+def plain_tokens(seen: Measurement, speeds: Speeds | None) -> float:
+    """The tokens that would have taken as long as the reply did, with no drafts."""
+    depth, generated, counted = seen.prompt_tokens, seen.output_tokens, seen.drafts != NO_DRAFTS
+    if not (speeds and speeds.decode) or generated <= MIN_DECODED:
+        return generated - seen.drafts.accepted
+    plain, took = speeds.writing_seconds(depth, generated - 1), seen.seen_decode
+    if took is None and seen.likely_cached is not None and not seen.queued:
+        took = max(0.0, seen.total_wait - speeds.seconds(seen.likely_cached, depth, 0))
+    if counted and (took is None or seen.shared):
+        took = speeds.writing_seconds(depth, generated - 1, seen.drafts)
+    if took is None or (not counted and took > DRAFTED_BELOW * plain):
+        return generated
+    return generated * min(took / plain, MOST_DRAFTING_LOSS)
 
 
 def seconds_per_token(sample: Sample, overhead: float) -> float | None:

@@ -14,7 +14,7 @@ from hstar.adaptations import Support
 from hstar.learning.curves import MIN_SAMPLES, Speeds, bucket_of, fit_speeds
 from hstar.learning.obstacles import Obstacle
 from hstar.learning.reasoning import Shown
-from hstar.learning.samples import IDLE, Load, Phase, Sample
+from hstar.learning.samples import IDLE, NO_DRAFTS, Drafts, Load, Phase, Sample
 from hstar.learning.workload import WorkloadStats
 from hstar.possible import MOST_TOKENS
 
@@ -35,6 +35,7 @@ CACHE_CHECKS = 12
 MIN_CACHE_HITS = 0.2
 """A working cache misses often when agents evict each other, but one that is off never hits."""
 _OWN_FIELDS = Sample._fields.index("load")
+_LOAD_END = _OWN_FIELDS + len(IDLE)
 
 MAX_PROFILES = 128
 """More models than one team runs. Some servers answer to any name, and each name would make a profile."""
@@ -168,7 +169,11 @@ def dump_evidence(evidence: Evidence) -> bytes:
 
 
 def _fields(sample: Sample) -> tuple[object, ...]:
-    return (*sample[:-1], *sample.load) if sample.load != IDLE else sample[:-1]
+    """Flat, and without the parts at its end that say nothing."""
+    flat = (*sample[:_OWN_FIELDS], *sample.load, *sample.drafts)
+    if sample.drafts != NO_DRAFTS:
+        return flat
+    return flat[: _OWN_FIELDS if sample.load == IDLE else _LOAD_END]
 
 
 def load_evidence(data: bytes) -> Evidence:
@@ -186,8 +191,8 @@ def load_evidence(data: bytes) -> Evidence:
         evidence.support.update({form: Support(said) for form, said in stored.get("support", {}).items()})
         for fields in stored["samples"]:
             if None not in fields:
-                own, load = fields[:_OWN_FIELDS], Load(*fields[_OWN_FIELDS:])
-                evidence.keep(Sample(*own)._replace(load=load))
+                load, drafts = Load(*fields[_OWN_FIELDS:_LOAD_END]), Drafts(*fields[_LOAD_END:])
+                evidence.keep(Sample(*fields[:_OWN_FIELDS])._replace(load=load, drafts=drafts))
     except (KeyError, TypeError) as error:
         raise ValueError(f"unreadable profile: {error!r}") from error
     return evidence

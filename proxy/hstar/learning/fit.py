@@ -21,6 +21,7 @@ import numpy as np
 from hstar.learning.samples import Phase, Sample
 
 ROUNDS = 10
+OPEN_ROUNDS = 4
 RELATIVE_NOISE = 0.1
 JITTER_SECONDS = 0.002
 MIN_SCATTER = 0.1
@@ -32,6 +33,9 @@ SIGNIFICANT = 2.0
 """Standard errors by which a slope must exceed zero, or the curve is taken as flat."""
 RIDGE = 1e-9
 """Keeps the equations solvable when all samples are at one depth."""
+QUANTILE_ROUNDS = 40
+EXACT = 1e-3
+"""A relative error this small counts as none."""
 
 OVERHEAD, PREFILL_BASE, PREFILL_SLOPE, DECODE_BASE, DECODE_SLOPE, NEIGHBOUR_BASE = _UNKNOWNS = range(6)
 _BASE_OF = {PREFILL_SLOPE: PREFILL_BASE, DECODE_SLOPE: DECODE_BASE}
@@ -74,8 +78,10 @@ def fit(samples: Sequence[Sample]) -> Fit:
     rows = [_features(sample) for sample in samples]
     values = _median_rates(samples)
     errors = [0.0] * len(_UNKNOWNS)
-    for _ in range(ROUNDS if samples else 0):
-        values, errors = _solve(samples, rows, _weights(samples, rows, values), values)
+    for done in range(ROUNDS if samples else 0):
+        # The start is flat, so at first the slope itself passes for noise, and could never seem significant.
+        significant = SIGNIFICANT if done >= OPEN_ROUNDS else 0.0
+        values, errors = _solve(samples, rows, _weights(samples, rows, values), values, significant)
     misses = [
         min(1.0, abs(log(sample.seconds / _predict(row, values))))
         for sample, row in zip(samples, rows, strict=True)
@@ -87,6 +93,21 @@ def fit(samples: Sequence[Sample]) -> Fit:
     )
     neighbour = values[NEIGHBOUR_BASE] if any(sample.load.written for sample in samples) else None
     return Fit(prefill, decode, values[OVERHEAD], neighbour, fmean(misses) if misses else 0.0)
+
+
+def misses_from_quantile(samples: Sequence[Sample], quantile: float) -> Vector:
+    """Each sample's error, as a logarithm, against the curves that this share of them is faster than."""
+    rows = np.array([_features(sample) for sample in samples], dtype=float)
+    rows /= np.maximum(1.0, rows.max(axis=0))
+    seconds = np.array([sample.seconds for sample in samples])
+    predicted, weights = seconds, np.ones(len(samples))
+    for _ in range(QUANTILE_ROUNDS):
+        scale = np.sqrt(weights) / np.maximum(predicted, seconds / 2)
+        values = np.linalg.lstsq(rows * scale[:, None], seconds * scale, rcond=None)[0]
+        predicted = np.maximum(1e-9, rows @ values)
+        errors = (seconds - predicted) / np.maximum(predicted, seconds / 2)
+        weights = np.where(errors > 0, quantile, 1 - quantile) / np.maximum(abs(errors), EXACT)
+    return list(map(float, np.log(seconds / predicted)))
 
 
 def _features(sample: Sample) -> Vector:
@@ -135,7 +156,7 @@ def _weights(samples: Sequence[Sample], rows: list[Vector], values: Vector) -> V
 
 
 def _solve(
-    samples: Sequence[Sample], rows: list[Vector], weights: Vector, current: Vector
+    samples: Sequence[Sample], rows: list[Vector], weights: Vector, current: Vector, significant: float
 ) -> tuple[Vector, Vector]:
     """Weighted least squares, leaving out unknowns that come out negative or could be chance."""
     design = np.array(rows, dtype=float)
@@ -156,7 +177,7 @@ def _solve(
         doubtful = [
             unknown
             for unknown in (OVERHEAD, NEIGHBOUR_BASE, *_BASE_OF)
-            if unknown in free and values[unknown] < SIGNIFICANT * errors[unknown]
+            if unknown in free and values[unknown] <= significant * errors[unknown]
         ]
         if doubtful:
             free.remove(doubtful[0])

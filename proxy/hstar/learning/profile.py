@@ -7,17 +7,20 @@ each time its evidence has doubled or reaches much deeper, since the first fit i
 
 from collections import deque
 from dataclasses import replace
+from heapq import nlargest
 from math import log
 from statistics import median
 
 from hstar.learning.curves import MIN_SAMPLES, Speeds
 from hstar.learning.evidence import Evidence, Observation
 from hstar.learning.obstacles import Obstacle
-from hstar.learning.samples import Phase, Sample
+from hstar.learning.samples import NO_DRAFTS, Phase, Sample
 from hstar.learning.workload import WorkloadStats
 
 MATURE_OBSERVATIONS = 256
 """By then the buckets in use are full, so a refit would only trade one draw of the noise for another."""
+FLAT_GROWTH = 1.25
+"""Flat curves are refitted sooner. Nothing is compacted under them, which is dear if noise hid a slope."""
 MUCH_DEEPER = 1.5
 """A little more than a bucket's width: the sample is from a depth that the curves have only guessed at."""
 MAX_UNSAVED = 5000
@@ -83,7 +86,8 @@ class Profile:
         self.speeds = speeds
         self._watches = {phase: DriftWatch(speeds) for phase in Phase}
         self._seen, self._deepest = max(self._seen, speeds.samples), speeds.deepest
-        self._next_fit = 2 * self._seen if self._seen < MATURE_OBSERVATIONS else float("inf")
+        growth = 2 if speeds.slows_with_depth else FLAT_GROWTH
+        self._next_fit = growth * self._seen if self._seen < MATURE_OBSERVATIONS else float("inf")
 
     def merged(self, stored: Evidence, saved: int) -> None:
         """Take the store's evidence, which now holds the first `saved` unsaved observations."""
@@ -110,12 +114,16 @@ class DriftWatch:
 
     def changed_since(self, sample: Sample) -> float | None:
         """Take a sample. Returns when the change began, once it is certain."""
+        if sample.drafts != NO_DRAFTS:
+            return None
         predicted = self._speeds.seconds(sample.start, sample.depth, sample.generated)
         if sample.weight < 1 or predicted <= 0 or (sample.load.written and self._speeds.neighbour is None):
             return None
         self._errors.append(log(self._speeds.alone(sample).seconds / predicted))
         error = median(self._errors)
-        direction = (error > MIN_CHANGE) - (error < -MIN_CHANGE)
+        # Drafts that the server does not count make many replies faster, and a faster machine makes all.
+        slow = min(nlargest(2, self._errors)) if sample.generated else error
+        direction = (error > MIN_CHANGE) - (slow < -MIN_CHANGE)
         if direction != self._direction:
             self._direction, self._count = direction, 0
             self._since, self._last, self._lasted = sample.at, sample.at, 0.0

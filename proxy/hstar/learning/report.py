@@ -5,6 +5,7 @@ from itertools import groupby
 from statistics import median
 
 from hstar.learning.curves import Speeds, bucket_limit, bucket_of, seconds_per_token
+from hstar.learning.drafts import as_steps
 from hstar.learning.evidence import Evidence, Identity
 from hstar.learning.obstacles import Obstacle, main_obstacle
 from hstar.learning.samples import Phase
@@ -60,7 +61,7 @@ def report_on(evidence: Evidence, speeds: Speeds | None, tuning: Tuning) -> Prof
     for sample in evidence.samples():
         if speeds and sample.doubt and not speeds.prefix_cache:
             sample = sample._replace(start=0, doubt=0)
-        sample = speeds.alone(sample) if speeds else sample
+        sample = speeds.alone(as_steps(sample)) if speeds else sample
         if pace := seconds_per_token(sample, speeds.overhead if speeds else 0.0):
             points[sample.phase].append((sample.middle, 1 / pace))
     return ProfileReport(

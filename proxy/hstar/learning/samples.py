@@ -32,6 +32,16 @@ class Load(NamedTuple):
 IDLE = Load()
 
 
+class Drafts(NamedTuple):
+    """The tokens that a server guessed ahead for one reply, and how many of them were right."""
+
+    drafted: int = 0
+    accepted: int = 0
+
+
+NO_DRAFTS = Drafts()
+
+
 class Sample(NamedTuple):
     """It took `seconds` to prefill from `start` to `depth` and then generate `generated` tokens."""
 
@@ -46,6 +56,7 @@ class Sample(NamedTuple):
     from_outside: bool = False
     """Timed by the proxy, so the network's and the scheduler's jitter are in it."""
     load: Load = IDLE
+    drafts: Drafts = NO_DRAFTS
 
     @property
     def phase(self) -> Phase:
@@ -56,7 +67,7 @@ class Sample(NamedTuple):
     @property
     def is_possible(self) -> bool:
         """One that is not could overflow the fit, however little it weighed."""
-        counts = (self.start, self.depth - self.start, self.generated, self.doubt)
+        counts = (self.start, self.depth - self.start, self.generated, self.doubt, *self.drafts)
         did_work = self.depth > self.start or self.generated > 0
         return did_work and all(0 <= each <= MOST_TOKENS for each in counts) and is_duration(self.seconds)
 
@@ -103,6 +114,8 @@ class Measurement:
     shared: bool = False
     """Another request may have been computed alongside."""
     visit: Visit = UNNUMBERED
+    drafts: Drafts = NO_DRAFTS
+    """As far as the server counted them."""
 
     @property
     def seen_prefill(self) -> float | None:
@@ -130,7 +143,8 @@ class Measurement:
 
 def samples_of(seen: Measurement) -> list[Sample]:
     """What a request says about speed, leaving out waits that are not a speed."""
-    return [sample for sample in _timed_work(seen) if sample.is_possible]
+    samples = (each._replace(drafts=seen.drafts) if each.generated else each for each in _timed_work(seen))
+    return [sample for sample in samples if sample.is_possible]
 
 
 def _timed_work(seen: Measurement) -> list[Sample]:

@@ -108,7 +108,7 @@ class WorkloadEstimator:
             growth_per_turn=grown / growth.turns,
         )
 
-    def grew(self, tokens: int, prefilled: int, generated: int) -> "WorkloadEstimator":
+    def grew(self, tokens: int, prefilled: int, generated: float) -> "WorkloadEstimator":
         old = self.growth
         growth = Growth(
             old.tokens * GROWTH_MEMORY + tokens,

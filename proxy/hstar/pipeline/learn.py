@@ -10,7 +10,7 @@ from hstar.conversation.misses import Reading
 from hstar.conversation.prefix_cache import added_tokens, guess_cache
 from hstar.conversation.savings import CompactionCost, seconds_saved
 from hstar.conversation.state import ConversationState
-from hstar.learning.curves import Speeds
+from hstar.learning.curves import Speeds, plain_tokens
 from hstar.learning.evidence import Observation
 from hstar.learning.obstacles import Obstacle, obstacle_in
 from hstar.learning.samples import Measurement, samples_of
@@ -33,6 +33,8 @@ class Balance:
     reading: Reading | None = None
     warm_up: Reading | None = None
     """What the server read for the turn, and in the pause before it."""
+    speeds: Speeds | None = None
+    """The curves in force."""
 
 
 def learn(learner: Learner, rewrite: Rewrite, response: UpstreamResponse) -> Balance:
@@ -62,7 +64,8 @@ def learn(learner: Learner, rewrite: Rewrite, response: UpstreamResponse) -> Bal
     if speeds is None:
         return Balance(waited, None, reading, warm_up)
     spared = _spared_by_steadying(rewrite, before, speeds)
-    return Balance(waited, _saving(rewrite, cost, speeds, seen, added, waited) + spared, reading, warm_up)
+    saved = _saving(rewrite, cost, speeds, seen, added, waited) + spared
+    return Balance(waited, saved, reading, warm_up, speeds)
 
 
 def _observe(learner: Learner, response: UpstreamResponse, seen: Measurement, facts: Observation) -> None:
@@ -120,4 +123,4 @@ def _saving(
         if waited is None:
             waited = rebuild_seconds(speeds, state.reused_head(prompt), max(0, short - added))
         lost = waited + cost.making_seconds
-    return seconds_saved(speeds, max(full, short), short, added, seen.output_tokens, lost)
+    return seconds_saved(speeds, max(full, short), short, added, plain_tokens(seen, speeds), lost)

@@ -1,7 +1,9 @@
 """Record: a turn's ledger row and log line. Success, failure and hang-up all end here."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from time import monotonic, time
 
 from cachetools import LRUCache, cached
@@ -12,6 +14,8 @@ from hstar.conversation.identity import MAX_RUNS, Kin
 from hstar.conversation.misses import Reading, miss_of_turn
 from hstar.dialects.base import Dialect, Usage
 from hstar.errors import RequestError
+from hstar.learning.curves import Speeds
+from hstar.pipeline.drafting import add_estimate
 from hstar.pipeline.learn import Balance
 from hstar.pipeline.repair import Repaired
 from hstar.pipeline.turn import Attempt, Caller, History, Rewrite, Turn
@@ -80,7 +84,7 @@ def record(ledger: Ledger, runs: Runs, metrics: Metrics, journal: Journal, statu
         with contained(metrics, "misses"):
             _add_miss(row, journal.balance, rewrite.prewarm_wait)
             _add_preamble(row, journal.balance.reading, rewrite)
-    ledger.add(row)
+    ledger.add(row, _estimate_of_drafts(metrics, journal, row))
     metrics.turn(row)
     _log(journal, row)
     if row.client_compacted:
@@ -93,6 +97,14 @@ def record(ledger: Ledger, runs: Runs, metrics: Metrics, journal: Journal, statu
         runs.resolver.abandon(history.run)
     if row.run and rewrite and journal.turn and journal.caller.tuning.inspect:
         runs.prompts.hold(row.workspace, row.run, rewrite.sent, len(journal.turn.raw))
+
+
+def _estimate_of_drafts(metrics: Metrics, journal: Journal, row: LedgerRow) -> Callable[[], None] | None:
+    rewrite, response, balance = journal.rewrite, journal.response, journal.balance
+    if not (rewrite and response and balance and response.route.backend.drafter) or row.draft_tokens:
+        return None
+    estimate = partial(add_estimate, row, journal.dialect, rewrite, response, balance.speeds)
+    return contained(metrics, "drafting")(estimate)
 
 
 @cached(LRUCache(MAX_RUNS), key=lambda run, crowding: (run, crowding.window))
@@ -133,6 +145,7 @@ def _row_of(journal: Journal, status: int | None) -> LedgerRow:
         row.rebuild_seconds, row.estimated_seconds_saved = balance.rebuild_seconds, balance.seconds_saved
     if response := journal.response:
         _add_response(row, response, repaired.usage if repaired else response.reply.usage, journal.arrived)
+        _add_drafts(row, response.reply.usage, balance.speeds if balance else None)
     if route:
         per_hour = route.server.link.upstream.price_per_hour
         row.cost, row.cache_saving = price_turn(row, route.config.price, per_hour)
@@ -198,6 +211,12 @@ def _add_response(row: LedgerRow, response: UpstreamResponse, usage: Usage, arri
             row.decode_seconds = row.decode_seconds or span.ended - first_output
     elif usage.decode_seconds:
         row.first_token_seconds = max(0.0, span.ended - arrived - usage.decode_seconds)
+
+
+def _add_drafts(row: LedgerRow, usage: Usage, speeds: Speeds | None) -> None:
+    row.draft_tokens, row.accepted_tokens = usage.draft_tokens, usage.accepted_tokens
+    if speeds and speeds.decode and usage.prompt_tokens and usage.output_tokens:
+        row.plain_seconds = speeds.writing_seconds(usage.prompt_tokens, usage.output_tokens - 1)
 
 
 def _log(journal: Journal, row: LedgerRow) -> None:

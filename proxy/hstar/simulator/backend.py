@@ -142,6 +142,8 @@ def _timings(machine: Machine, served: Served) -> Json:
         "predicted_n": served.output_tokens,
         "predicted_ms": served.decode_seconds * 1000,
     }
+    if served.drafts.drafted:
+        timings |= {"draft_n": served.drafts.drafted, "draft_n_accepted": served.drafts.accepted}
     return {"timings": timings} if machine.flavour == "llama.cpp" else {}
 
 

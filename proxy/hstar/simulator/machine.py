@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
 from os.path import commonprefix
+from random import Random
 from typing import Literal
 
 import orjson
@@ -16,11 +17,17 @@ import orjson
 from hstar.jsonio import Json
 from hstar.learning.curves import Curve, Speeds
 from hstar.learning.fit import Line
+from hstar.learning.samples import NO_DRAFTS, Drafts
 
 Flavour = Literal["llama.cpp", "ollama", "vllm"]
 
 CHARS_PER_TOKEN = 4
 PROMPTS_PER_SLOT = 4
+DRAFT_TOKENS = 64
+ACCEPTED_PER_DRAFT = 48
+COPIED_SHARES = (0.3, 0.95)
+CHECK_COST = 3
+"""Of a drafted token, in prefilled ones. It is more than hstar assumes, as a real server's may be."""
 REPLY_OPENING = "<|assistant|>\n"
 _REPLY_TOKENS = ("Now ", "let ", "the ", "old ", "job ", "run ", "and ", "see ", "why ", "not ")
 
@@ -43,6 +50,8 @@ class Machine:
     """The length of a reply whose request has no `max_tokens`."""
     slots: int = 1
     """Requests that it works on at once."""
+    drafted_share: float = 0
+    """Of the replies, those that it drafts in part. They are picked at random, and need one slot."""
 
     @property
     def speeds(self) -> Speeds:
@@ -54,8 +63,16 @@ class Machine:
     def prefill_seconds(self, start: int, end: int) -> float:
         return (end - start) * (1 + (start + end) / 2 / self.prefill_k) / self.prefill_s0
 
-    def decode_seconds(self, start: int, end: int) -> float:
-        return (end - start) * (1 + (start + end) / 2 / self.decode_k) / self.decode_s0
+    def decode_seconds(self, start: int, end: int, drafts: Drafts = NO_DRAFTS) -> float:
+        steps = (end - start - drafts.accepted) * (1 + (start + end) / 2 / self.decode_k) / self.decode_s0
+        return steps + CHECK_COST * self.prefill_seconds(start, start + drafts.drafted)
+
+    def drafts(self, output_tokens: int, random: Random) -> Drafts:
+        copies, accepted = (
+            random.random() < self.drafted_share,
+            int((output_tokens - 1) * random.uniform(*COPIED_SHARES)),
+        )
+        return Drafts(DRAFT_TOKENS * (accepted // ACCEPTED_PER_DRAFT + 1), accepted) if copies else NO_DRAFTS
 
 
 @dataclass(frozen=True)
@@ -68,6 +85,7 @@ class Served:
     output_tokens: int
     prefill_seconds: float
     decode_seconds: float
+    drafts: Drafts = NO_DRAFTS
 
 
 class TooLong(Exception):
@@ -79,6 +97,7 @@ class Cache:
     def __init__(self) -> None:
         self._held: list[list[str]] = []
         """Prompts with their replies, oldest first."""
+        self._random = Random(0)
 
     def serve(
         self, machine: Machine, messages: list[Json], tools: list[Json] | None, output_cap: int | None
@@ -108,9 +127,12 @@ class Cache:
         others = [held for held in self._held if held[:-1] != prompt[: len(held) - 1]]
         self._held = [*others, [preamble, *pieces, REPLY_OPENING + "".join(reply_tokens(output))]]
         del self._held[: -(machine.slots * PROMPTS_PER_SLOT if machine.slots > 1 else 1)]
+        drafts = machine.drafts(output, self._random)
         # The prefill yields the first token of the reply.
-        decoding = machine.decode_seconds(depth, depth + output - 1)
-        return Served(messages, depth, cached, output, machine.prefill_seconds(cached, depth), decoding)
+        decoding = machine.decode_seconds(depth, depth + output - 1, drafts)
+        return Served(
+            messages, depth, cached, output, machine.prefill_seconds(cached, depth), decoding, drafts
+        )
 
 
 def reply_tokens(count: int) -> list[str]:

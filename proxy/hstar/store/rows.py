@@ -98,6 +98,16 @@ class LedgerRow:
     preamble_seconds: float | None = None
     """How much sooner the turn would have ended with no preamble, by the learned curves."""
 
+    draft_tokens: int | None = None
+    accepted_tokens: int | None = None
+    """The tokens that the server drafted, and those of them that were right, by its own count."""
+    plain_seconds: float | None = None
+    """What `decode_seconds` would be with no drafts, by the learned curves."""
+    drafter: str | None = None
+    draftable_tokens: int | None = None
+    drafted_seconds: float | None = None
+    """Estimates for that way of drafting from the prompt: the tokens accepted, and the time of the reply."""
+
 
 _FIELDS = dict.fromkeys(field.name for field in fields(LedgerRow))
 

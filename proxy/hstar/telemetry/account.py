@@ -13,6 +13,7 @@ from hstar.runs.crowding import Crowding, crowding_of
 from hstar.runs.steering import Steering
 from hstar.store.rows import LedgerRow
 from hstar.telemetry.display import brief, count, duration, moment, plural
+from hstar.telemetry.drafting import Drafting, drafting_in
 from hstar.telemetry.misses import Misses, ranked_misses
 from hstar.telemetry.usage import Totals, total
 
@@ -161,6 +162,10 @@ class Account:
     @cached_property
     def misses(self) -> list[Misses]:
         return ranked_misses(self.rows)
+
+    @cached_property
+    def drafting(self) -> Drafting | None:
+        return drafting_in(self.rows)
 
     @cached_property
     def adaptations(self) -> Counter[Adaptation]:

@@ -14,7 +14,7 @@ from hstar.dialects.framing import Splitter
 from hstar.dialects.shapes import dig
 from hstar.errors import Original, UpstreamError, UpstreamRefusal
 from hstar.jsonio import Json, loads_leniently
-from hstar.learning.samples import CacheGuess, Measurement
+from hstar.learning.samples import CacheGuess, Drafts, Measurement
 from hstar.upstream.link import Link, RequestSpan, body_of, pour, relayed_headers
 from hstar.upstream.routing import Route
 from hstar.upstream.server import Need
@@ -65,6 +65,7 @@ class UpstreamResponse:
             queued=span.queued or not self.route.info.loaded,
             shared=span.overlapped and self.route.info.slots != 1,
             visit=span.visit,
+            drafts=Drafts(usage.draft_tokens or 0, usage.accepted_tokens or 0),
         )
 
 

@@ -110,13 +110,19 @@ class Chat(ChatFamily):
 
 
 def timed(usage: Usage, whole: Json) -> Usage:
-    """The usage with the durations in a reply: llama.cpp's `timings` or, if switched on, vLLM's `metrics`."""
+    """With a reply's durations and drafts: llama.cpp's `timings` or, if switched on, vLLM's `metrics`."""
+    speculation = dig(whole, dict, "metrics", "speculative_decoding")
+    drafted = count(whole, "timings", "draft_n") or count(speculation, "num_draft_tokens")
+    accepted = count(whole, "timings", "draft_n_accepted") or count(speculation, "num_accepted_draft_tokens")
     return replace(
         usage,
         prefill_seconds=seconds(whole, "timings", "prompt_ms", per_second=_MILLISECONDS)
         or seconds(whole, "metrics", "time_to_first_token_ms", per_second=_MILLISECONDS),
         decode_seconds=seconds(whole, "timings", "predicted_ms", per_second=_MILLISECONDS)
         or seconds(whole, "metrics", "generation_time_ms", per_second=_MILLISECONDS),
+        draft_tokens=drafted,
+        # A draft may be accepted past the reply's end, and the first token comes from the prefill.
+        accepted_tokens=drafted and min(accepted or 0, drafted, max(0, (usage.output_tokens or 0) - 1)),
     )
 
 

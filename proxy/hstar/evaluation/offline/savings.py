@@ -7,6 +7,7 @@ from rich.text import Text
 
 from hstar.conversation.assess import Conditions
 from hstar.evaluation.offline.arms import Hstar, Whole
+from hstar.evaluation.offline.drafts import DraftTally
 from hstar.evaluation.offline.replay import Replayed, Tally, replay
 from hstar.evaluation.showing import new_table
 from hstar.learning.curves import Speeds
@@ -22,6 +23,7 @@ class Savings:
     conditions: Conditions
     typical: WorkloadStats
     speeds: Speeds
+    drafts: DraftTally | None = None
     rows: list[tuple[str, Tally, Tally]] = field(default_factory=list)
     """Each conversation's name, and its tallies without hstar and with it."""
 
@@ -35,6 +37,8 @@ class Savings:
             for arm in (Whole(), hstar)
         ]
         self.rows.append((recording.name, whole.tally, compacted.tally))
+        if self.drafts:
+            self.drafts.add(recording)
         return hstar, compacted
 
     def table(self) -> Table:

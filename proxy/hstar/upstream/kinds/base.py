@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from enum import StrEnum
 
+from hstar.drafting.drafters import Drafter
 from hstar.jsonio import Json
 from hstar.upstream.probe import Probe
 
@@ -47,6 +48,8 @@ class ModelInfo:
     """False when the server says that it has no such model."""
     remote: bool = False
     """The server only relays requests for it, to a service that may charge for them."""
+    json_calls: bool = False
+    """Its template is known to have a call's arguments written as JSON, and not as plain text."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,8 @@ class BackendSpec:
     """The prompt that it makes of a chat body: empty if its template refuses, None if it does not say."""
     has_slots: bool = False
     """Its cache can be filled, saved and restored through llama-server's routes."""
+    drafter: Drafter | None = None
+    """How it can draft from the prompt."""
 
     self_hosted: bool = True
     """An extra request costs only time."""

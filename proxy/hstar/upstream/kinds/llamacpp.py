@@ -1,14 +1,17 @@
 """llama-server: one model that answers to any name, or a router that starts a server per model."""
 
+import re
 from itertools import pairwise
 
 from hstar.dialects.registry import CHAT
 from hstar.dialects.shapes import dig, limit, string
+from hstar.drafting.drafters import LLAMACPP_NGRAM
 from hstar.jsonio import Json
 from hstar.upstream.kinds.base import BackendSpec, ModelInfo, ServerKind, file_name, quantisation_in
 from hstar.upstream.probe import ASK_TIMEOUT_S, LOAD_TIMEOUT_S, Probe
 
 DEFAULT_CACHE_TYPE = "f16"
+_JSON_ARGUMENTS = re.compile(r"""arguments['"\]]*\s*\|\s*tojson""")
 
 
 async def describe(probe: Probe, model: str, load: bool) -> ModelInfo:
@@ -27,6 +30,7 @@ async def describe(probe: Probe, model: str, load: bool) -> ModelInfo:
         slots=limit(props, "total_slots"),
         loaded=props.get("is_sleeping") is not True,
         max_window=limit(card, "meta", "n_ctx_train"),
+        json_calls=has_json_calls(props),
     )
 
 
@@ -50,6 +54,7 @@ async def _describe_routed(probe: Probe, cards: list[Json], model: str, *, load:
         slots=limit(props, "total_slots"),
         loaded=page.ok,
         max_window=limit(card, "meta", "n_ctx_train"),
+        json_calls=has_json_calls(props),
     )
 
 
@@ -67,6 +72,10 @@ def window_in(props: Json) -> int | None:
     return limit(props, "default_generation_settings", "n_ctx")
 
 
+def has_json_calls(props: Json) -> bool:
+    return bool(_JSON_ARGUMENTS.search(string(props, "chat_template")))
+
+
 def _cache_types(options: dict[str, str]) -> str:
     keys = options.get("--cache-type-k", DEFAULT_CACHE_TYPE)
     values = options.get("--cache-type-v", DEFAULT_CACHE_TYPE)
@@ -74,5 +83,10 @@ def _cache_types(options: dict[str, str]) -> str:
 
 
 BACKEND = BackendSpec(
-    describe, render=render, has_slots=True, timed_dialects=(CHAT.name,), counts_cached=True
+    describe,
+    render=render,
+    has_slots=True,
+    drafter=LLAMACPP_NGRAM,
+    timed_dialects=(CHAT.name,),
+    counts_cached=True,
 )

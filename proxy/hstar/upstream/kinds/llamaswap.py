@@ -4,6 +4,7 @@ from urllib.parse import quote
 
 from hstar.dialects.registry import CHAT
 from hstar.dialects.shapes import limit, string
+from hstar.drafting.drafters import LLAMACPP_NGRAM
 from hstar.jsonio import Json
 from hstar.upstream.kinds import llamacpp
 from hstar.upstream.kinds.base import BackendSpec, ModelInfo, ServerKind, quantisation_in
@@ -24,6 +25,7 @@ async def describe(probe: Probe, model: str, load: bool) -> ModelInfo:
         quantisation=quantisation_in(model),
         slots=limit(props, "total_slots"),
         loaded=loaded or load,
+        json_calls=llamacpp.has_json_calls(props),
     )
 
 
@@ -32,5 +34,10 @@ async def render(probe: Probe, body: Json) -> str | None:
 
 
 BACKEND = BackendSpec(
-    describe, render=render, fresh_seconds=60.0, states_window=False, timed_dialects=(CHAT.name,)
+    describe,
+    render=render,
+    drafter=LLAMACPP_NGRAM,
+    fresh_seconds=60.0,
+    states_window=False,
+    timed_dialects=(CHAT.name,),
 )

@@ -5,6 +5,7 @@ from contextlib import suppress
 from prometheus_client.parser import text_string_to_metric_families
 
 from hstar.dialects.shapes import limit, string
+from hstar.drafting.drafters import VLLM_NGRAM
 from hstar.jsonio import Json
 from hstar.upstream.kinds.base import BackendSpec, ModelInfo, ServerKind, quantisation_in
 from hstar.upstream.probe import Probe, with_id
@@ -53,6 +54,7 @@ def _cache_labels(metrics: bytes) -> dict[str, str]:
 BACKEND = BackendSpec(
     describe,
     render=render,
+    drafter=VLLM_NGRAM,
     counts_cached=True,
     can_stream=True,  # except with a field such as prompt_logprobs
 )
