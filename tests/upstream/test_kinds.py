@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from hstar.upstream.kinds.base import ModelInfo, ServerKind
+from hstar.upstream.kinds.llamacpp import has_json_calls
 from hstar.upstream.kinds.ollama import full_name, unchanged
 from tests.support.discover import call, discover
 from tests.support.recorded import Reply, as_json, discovery_pages, recorded, serving
@@ -155,3 +156,16 @@ def test_lm_studio_has_the_window_that_an_instance_was_loaded_with():
         site.pages["/api/v1/models"] = as_json({"models": [entry | {"loaded_instances": instances}]})
         assert discover(site.url, "qwen") == replace(idle, window=4096, slots=4, loaded=True)
         assert discover(site.url, "qwen:2").window == 65536
+
+
+@pytest.mark.parametrize(
+    ("template", "as_json"),
+    [
+        ("{{- tool_call.arguments | tojson }}", True),
+        ("{{ call['function']['arguments']|tojson }}", True),
+        ("{% for name, value in tool_call.arguments|items %}{{ value | tojson if value is mapping }}", False),
+        (None, False),
+    ],
+)
+def test_a_template_shows_whether_calls_are_written_as_json(template, as_json):
+    assert has_json_calls({"chat_template": template}) is as_json

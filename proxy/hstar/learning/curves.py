@@ -155,12 +155,13 @@ def plain_tokens(seen: Measurement, speeds: Speeds | None) -> float:
     depth, generated, counted = seen.prompt_tokens, seen.output_tokens, seen.drafts != NO_DRAFTS
     if not (speeds and speeds.decode) or generated <= MIN_DECODED:
         return generated - seen.drafts.accepted
-    plain, took = speeds.writing_seconds(depth, generated - 1), seen.seen_decode
+    plain, reading, took = speeds.writing_seconds(depth, generated - 1), 0.0, seen.seen_decode
     if took is None and seen.likely_cached is not None and not seen.queued:
-        took = max(0.0, seen.total_wait - speeds.seconds(seen.likely_cached, depth, 0))
+        reading = speeds.seconds(seen.likely_cached, depth, 0)
+        took = max(0.0, seen.total_wait - reading)
     if counted and (took is None or seen.shared):
         took = speeds.writing_seconds(depth, generated - 1, seen.drafts)
-    if took is None or (not counted and took > DRAFTED_BELOW * plain):
+    if took is None or (not counted and reading + took > DRAFTED_BELOW * (reading + plain)):
         return generated
     return generated * min(took / plain, MOST_DRAFTING_LOSS)
 

@@ -21,9 +21,9 @@ PLAIN_SHARE = 0.3
 FEWEST_PLAIN = 5
 """As many as the curves have unknowns on an idle server."""
 EDGE_SHARE = 0.15
-"""Of the replies: this many lie beyond the slow edge, as many beyond the fast one."""
+"""Of the replies, those beyond the slow edge, and likewise beyond the fast one."""
 CLEAR_GAP = 14
-"""Between the edges, in widths of the band round the slow one that holds as many. Normal noise gives 7."""
+"""Between the edges, in units of the scatter about the slow one. Normal noise gives about 7."""
 
 
 def without_counted_drafts(samples: Sequence[Sample]) -> list[Sample]:
@@ -52,7 +52,8 @@ def without_hidden_drafts(samples: Sequence[Sample]) -> Sequence[Sample]:
     fast = sorted(misses)[round(EDGE_SHARE * len(replies))]
     # The edge passes through one reply for each of its unknowns, whatever the noise.
     nearest = sorted(map(abs, misses))[FEWEST_PLAIN - 1 :]
-    if fast > min(log(DRAFTED_BELOW), -CLEAR_GAP * nearest[round(EDGE_SHARE * len(nearest))]):
+    scatter = nearest[round(EDGE_SHARE * len(nearest))]
+    if fast > min(log(DRAFTED_BELOW), -CLEAR_GAP * scatter):
         return samples
     plain = (each for each, miss in zip(replies, misses, strict=True) if miss > log(DRAFTED_BELOW))
     return [*(each for each in samples if not each.generated), *plain]

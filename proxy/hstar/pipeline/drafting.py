@@ -20,9 +20,8 @@ def add_estimate(
     drafts = NO_DRAFTS
     if usage.output_tokens > drafter.match:
         try:
-            reply = [
-                item for each in dialect.as_history(response.whole) for item in dialect.items_of(each, "")
-            ]
+            messages = dialect.as_history(response.whole)
+            reply = [item for message in messages for item in dialect.items_of(message, "")]
         except BadShape:
             return
         prompt, json_calls = (item for _, item in rewrite.sent.kept()), response.route.info.json_calls

@@ -33,8 +33,10 @@ class Balance:
     reading: Reading | None = None
     warm_up: Reading | None = None
     """What the server read for the turn, and in the pause before it."""
-    speeds: Speeds | None = None
-    """The curves in force."""
+
+    @property
+    def speeds(self) -> Speeds | None:
+        return self.reading.speeds if self.reading else None
 
 
 def learn(learner: Learner, rewrite: Rewrite, response: UpstreamResponse) -> Balance:
@@ -65,7 +67,7 @@ def learn(learner: Learner, rewrite: Rewrite, response: UpstreamResponse) -> Bal
         return Balance(waited, None, reading, warm_up)
     spared = _spared_by_steadying(rewrite, before, speeds)
     saved = _saving(rewrite, cost, speeds, seen, added, waited) + spared
-    return Balance(waited, saved, reading, warm_up, speeds)
+    return Balance(waited, saved, reading, warm_up)
 
 
 def _observe(learner: Learner, response: UpstreamResponse, seen: Measurement, facts: Observation) -> None:

@@ -39,14 +39,8 @@ def drafting_in(rows: Sequence[LedgerRow]) -> Drafting | None:
         return timed
     drafter = DRAFTERS[estimated[-1].drafter or ""]
     share = sum(row.draftable_tokens or 0 for row in estimated) / _tokens(estimated)
-    priced = [
-        (row.plain_seconds, row.drafted_seconds)
-        for row in estimated
-        if row.plain_seconds and row.drafted_seconds
-    ]
-    return expected(
-        share, sum(plain for plain, _ in priced), sum(drafted for _, drafted in priced), drafter.advice
-    )
+    drafted = sum(row.drafted_seconds or 0.0 for row in estimated)
+    return expected(share, _predicted(estimated), drafted, drafter.advice)
 
 
 def expected(share: float, plain: float, drafted: float, advice: str) -> Drafting:
@@ -61,10 +55,8 @@ def expected(share: float, plain: float, drafted: float, advice: str) -> Draftin
 
 
 def _as_counted(rows: Sequence[LedgerRow]) -> Drafting:
-    accepted, drafted = (
-        sum(row.accepted_tokens or 0 for row in rows),
-        sum(row.draft_tokens or 0 for row in rows),
-    )
+    accepted = sum(row.accepted_tokens or 0 for row in rows)
+    drafted = sum(row.draft_tokens or 0 for row in rows)
     found = (
         f"The server drafts: {percent(accepted / _tokens(rows))} of the model's tokens came from drafts, "
         f"and {percent(accepted / drafted)} of the drafted tokens were right."
@@ -75,20 +67,18 @@ def _as_counted(rows: Sequence[LedgerRow]) -> Drafting:
 def _as_timed(rows: Sequence[LedgerRow]) -> Drafting | None:
     """Where no drafts are counted, the replies that copy most show by their times whether there are any."""
     copying = [row for row in rows if row.draftable_tokens]
-    telling = [
-        row for row in copying if (row.drafted_seconds or 0) < TELLING_SHARE * (row.plain_seconds or 0)
-    ]
     pace = _pace([row for row in rows if not row.draftable_tokens])
-    halfway = [
+    nearer_drafted = [
         row.decode_seconds < pace * (row.plain_seconds + row.drafted_seconds) / 2
-        for row in telling
-        if row.decode_seconds and row.plain_seconds and row.drafted_seconds
+        for row in copying
+        if row.decode_seconds
+        and row.plain_seconds
+        and row.drafted_seconds
+        and row.drafted_seconds < TELLING_SHARE * row.plain_seconds
     ]
-    if sum(halfway) < max(FEWEST_TELLING, len(halfway) / 2):
+    if sum(nearer_drafted) < max(FEWEST_TELLING, len(nearer_drafted) / 2):
         return None
-    return _gained(
-        "The server seems to draft, since replies that copy from the prompt come faster.", rows, copying
-    )
+    return _gained("The server seems to draft: replies that copy come faster.", rows, copying)
 
 
 def _gained(found: str, rows: Sequence[LedgerRow], drafted: Sequence[LedgerRow]) -> Drafting:
@@ -98,7 +88,7 @@ def _gained(found: str, rows: Sequence[LedgerRow], drafted: Sequence[LedgerRow])
     chosen = set(map(id, drafted))
     plain = [row for row in _timed(rows) if id(row) not in chosen]
     took = _took([*plain, *drafted])
-    without = _took(plain) + _pace(plain) * sum(row.plain_seconds or 0.0 for row in drafted)
+    without = _took(plain) + _pace(plain) * _predicted(drafted)
     found += f" It wrote for {duration(took)} instead of about {duration(without)}: "
     found += f"{without / took:.2f} times as fast."
     return Drafting(found, "Try the server without drafting." if took > WORTHWHILE * without else "")
@@ -107,9 +97,7 @@ def _gained(found: str, rows: Sequence[LedgerRow], drafted: Sequence[LedgerRow])
 def _pace(rows: Sequence[LedgerRow]) -> float:
     """The time that plain replies took, as a share of the predicted one."""
     timed = _timed(rows)
-    return (
-        _took(timed) / sum(row.plain_seconds or 0.0 for row in timed) if len(timed) >= FEWEST_TELLING else 1.0
-    )
+    return _took(timed) / _predicted(timed) if len(timed) >= FEWEST_TELLING else 1.0
 
 
 def _timed(rows: Iterable[LedgerRow]) -> list[LedgerRow]:
@@ -118,6 +106,10 @@ def _timed(rows: Iterable[LedgerRow]) -> list[LedgerRow]:
 
 def _took(rows: Iterable[LedgerRow]) -> float:
     return sum(row.decode_seconds or 0.0 for row in rows)
+
+
+def _predicted(rows: Iterable[LedgerRow]) -> float:
+    return sum(row.plain_seconds or 0.0 for row in rows)
 
 
 def _tokens(rows: Iterable[LedgerRow]) -> int:
