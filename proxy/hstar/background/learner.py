@@ -70,14 +70,14 @@ class Learner:
         return [report_on(each.evidence, each.speeds or each.tentative, tuning) for each in list(profiles)]
 
     async def flush(self) -> None:
+        # A profile that comes while these are saved is pruned for by the next flush, which saves it.
+        had_surplus, self._has_surplus = self._has_surplus, False
         for profile in [each for each in self._profiles.values() if each.unsaved]:
             unsaved = list(profile.unsaved)
             if stored := await self._store.change(partial(_merge, profile.evidence.identity, unsaved)):
                 profile.merged(stored, len(unsaved))
-        if self._has_surplus:
-            self._has_surplus = False
-            if not await self._store.write(_prune):
-                self._has_surplus = True
+        if had_surplus and not await self._store.write(_prune):
+            self._has_surplus = True
 
     def _make_room(self) -> None:
         for identity in surplus(each.evidence for each in self._profiles.values()):
