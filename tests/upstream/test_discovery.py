@@ -35,7 +35,10 @@ def closed_url():
 @pytest.mark.parametrize(
     ("server", "expected"),
     [
-        ("llamacpp", ModelInfo(ServerKind.LLAMACPP, "smol.gguf", 4096, slots=1, max_window=8192)),
+        (
+            "llamacpp",
+            ModelInfo(ServerKind.LLAMACPP, "smol.gguf", 4096, slots=1, max_window=8192, json_calls=True),
+        ),
         ("ollama", ModelInfo(ServerKind.OLLAMA, "smol:latest", 4096, quantisation="Q8_0", max_window=8192)),
         ("vllm", ModelInfo(ServerKind.VLLM, "smol", 4096, prefix_cache=True)),
     ],
