@@ -33,7 +33,7 @@ def test_the_curve_is_that_of_plain_replies_and_drafts_are_not_taken_for_drift(t
     assert run.forgot == 0
 
 
-@pytest.mark.parametrize("tells", ["timings", "streams"])
+@pytest.mark.parametrize("tells", TELLS)
 def test_the_learned_threshold_costs_within_two_percent_of_the_best_fixed_one(tells):
     best, _ = best_fixed(SEEDS)
     assert sum(DraftedRun(tells, seed=seed).run().seconds for seed in SEEDS) < 1.02 * best * len(SEEDS)

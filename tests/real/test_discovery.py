@@ -20,8 +20,9 @@ def test_llamacpp_window_is_one_slots_and_is_where_it_overflows():
     key = {"Authorization": "Bearer sesame"}
     with llama_server(window=2048, slots=2, extra=["--api-key", "sesame"]) as url:
         info = discover(url, "any name", headers=key)
-        assert info == ModelInfo(ServerKind.LLAMACPP, "slim.gguf", 2048, slots=2, max_window=TRAINED)
-        assert discover(url, "any name") == replace(info, slots=None)
+        keyless = ModelInfo(ServerKind.LLAMACPP, "slim.gguf", 2048, max_window=TRAINED)
+        assert info == replace(keyless, slots=2, json_calls=True)
+        assert discover(url, "any name") == keyless
 
         reply = post(f"{url}/v1/chat/completions", TOO_LONG, headers=key)
         overflow = read_overflow(reply.status_code, reply.content)
@@ -34,7 +35,8 @@ def test_llamacpp_router_loads_a_model_only_when_told_to(tmp_path):
     with llama_server(None, window=2048, extra=["--models-dir", tmp_path, "-ctk", "q8_0"]) as url:
         idle = ModelInfo(ServerKind.LLAMACPP, "slim-Q8_0", None, "Q8_0", kv_cache="q8_0/f16", loaded=False)
         assert discover(url, "slim-Q8_0") == idle
-        assert discover(url, "slim-Q8_0", load=True) == replace(idle, window=2048, slots=1, loaded=True)
+        loaded = replace(idle, window=2048, slots=1, loaded=True, json_calls=True)
+        assert discover(url, "slim-Q8_0", load=True) == loaded
         assert not discover(url, "missing", load=True).known
 
 

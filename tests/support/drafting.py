@@ -95,7 +95,7 @@ def best_fixed(seeds, **case):
     )
 
 
-def main(seeds=range(100, 110)):
+def main(seeds=range(200, 210)):
     for share in (0.4, 0.6, 0.9):
         best, threshold = best_fixed(seeds, share=share)
         for tells in TELLS:

@@ -121,6 +121,8 @@ class Speeds:
 
 def fit_speeds(samples: Sequence[Sample], cache_works: bool | None) -> Speeds | None:
     """Fit curves. Where the server does not say whether its cache works, the better fit decides."""
+    read = [sample for sample in samples if sample.phase is not Phase.DECODE]
+    # Drafted replies count towards `progress`, or the curves would be put in force far later.
     samples = without_counted_drafts(samples)
     fitted = fit(samples)
     if not cache_works and any(sample.doubt for sample in samples):
@@ -130,7 +132,6 @@ def fit_speeds(samples: Sequence[Sample], cache_works: bool | None) -> Speeds | 
             samples, fitted, cache_works = uncached, rival, False
     if (plain := without_hidden_drafts(samples)) is not samples:
         samples, fitted = plain, fit(plain)
-    read = [sample for sample in samples if sample.phase is not Phase.DECODE]
     if fitted.prefill is None or not read:
         return None
     straight = Speeds(
