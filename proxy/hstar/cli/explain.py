@@ -72,6 +72,9 @@ def command(settings: Settings, paths: Sequence[Path], model: str | None) -> Non
     source = f"the profile of {printable(profile.identity.model)}" if profile and learned else _STAND_IN
     click.echo(f"\nTimes are estimates for a window of {window:,} tokens, from {source}.")
     click.echo("Without hstar, the whole history is taken to fit. A reread fetches what was lost.")
+    if savings.unrecorded:
+        conversations = plural(savings.unrecorded, "conversation")
+        click.echo(f"For {conversations} with no record of who typed, hstar judged what is an instruction.")
     if drafts and (drafting := drafts.drafting):
         click.echo(f"\nDrafting, on the whole history: {drafting}")
     if loader.skipped:

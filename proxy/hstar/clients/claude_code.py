@@ -1,6 +1,8 @@
 """Claude Code."""
 
 import json
+import re
+from typing import Any
 
 from hstar.clients.base import LoggingClient, OwnCompaction
 from hstar.clients.claude_tree import live_records
@@ -13,6 +15,13 @@ from hstar.messages.items import Item, Role
 
 _TIERS = ("HAIKU", "SONNET", "OPUS", "FABLE")
 _CLOUDS = ("BEDROCK", "VERTEX", "FOUNDRY", "MANTLE", "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD")
+_NOT_TYPED = ("isMeta", "isSidechain", "planContent")
+_OWN_TEXT = re.compile(
+    r"\s*+(?:<(?:command-|local-command-|bash-|ide_|system-reminder|task-notification|teammate-message)"
+    r"|\[Request interrupted by user)"
+)
+"""Claude Code writes these in the user's role, and older versions set no flag on them."""
+_SLASH_ARGUMENTS = re.compile(r"<command-args>(.*)</command-args>", re.DOTALL)
 
 
 class ClaudeCode(LoggingClient):
@@ -64,11 +73,31 @@ class ClaudeCode(LoggingClient):
                 record.get("isCompactSummary") or record.get("isApiErrorMessage")
             ):
                 to.items += MESSAGES.items_of(record.get("message"), "message")
+                if record["type"] == "user":
+                    to.note_typed(_typed(record, record["message"].get("content")))
             case "attachment":
                 notes = [note.get("content") for note in objects(record, "rendered")]
-                if not notes and dig(record, str, "attachment", "type") == "queued_command":
-                    notes = [record["attachment"].get("prompt")]
+                if dig(record, str, "attachment", "type") == "queued_command":
+                    queued = record["attachment"]
+                    notes = notes or [queued.get("prompt")]
+                    if queued.get("commandMode", "prompt") == "prompt":
+                        to.note_typed(_typed(record | queued, queued.get("prompt")))
                 to.items += [Item(Role.USER, text_of(note)) for note in notes]
             case "api-request-shape" if not to.system:
                 to.system = texts_in(dig(record, list, "shape", "system"), "text")
                 to.tools = objects(record, "shape", "tools")
+
+
+def _typed(record: Json, content: Any) -> list[str]:
+    """Raises BadShape."""
+    if any(map(record.get, _NOT_TYPED)) or dig(record, str, "origin", "kind") not in (None, "human"):
+        return []
+    texts = [text_of([block]) for block in content] if isinstance(content, list) else [text_of(content)]
+    return [_typed_in(text) for text in texts]
+
+
+def _typed_in(text: str) -> str:
+    if not _OWN_TEXT.match(text):
+        return text
+    arguments = text.lstrip().startswith("<command-") and _SLASH_ARGUMENTS.search(text)
+    return arguments[1] if arguments else ""

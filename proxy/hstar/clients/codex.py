@@ -56,6 +56,14 @@ class Codex(LoggingClient):
             to.system = dig(record, str, "payload", "base_instructions", "text") or ""
         elif dig(record, str, "payload", "type") == "thread_rolled_back":
             _roll_back(to.items, dig(record, int, "payload", "num_turns") or 0)
+        elif dig(record, str, "payload", "type") == "user_message":
+            to.note_typed([dig(record, str, "payload", "message") or ""])
+
+    def read(self, records: list[Json]) -> tuple[Gathered, int]:
+        gathered, broken = super().read(records)
+        if "subagent" in (dig(records, dict, 0, "payload", "source") or {}):
+            gathered.typed = []  # its user is another agent
+        return gathered, broken
 
 
 def _roll_back(items: list[Item], turns: int) -> None:

@@ -53,8 +53,10 @@ def is_export(record: Any) -> bool:
 
 
 def read_export(record: Json) -> Gathered:
-    messages = objects(record, "messages")
-    return Gathered([item for each in messages for item in _items(each.get("info"), objects(each, "parts"))])
+    gathered = Gathered()
+    for message in objects(record, "messages"):
+        _add(message.get("info"), objects(message, "parts"), gathered)
+    return gathered
 
 
 def read_rows(rows: Iterable[tuple[str, ...]]) -> tuple[Gathered, int]:
@@ -63,8 +65,15 @@ def read_rows(rows: Iterable[tuple[str, ...]]) -> tuple[Gathered, int]:
     for message, its_rows in groupby(rows, itemgetter(1, 2)):
         info, parts = parse_object(message[1]), [parse_object(row[3]) for row in its_rows]
         broken += [info, *parts].count(None)
-        gathered.items += _items(info, objects(parts))
+        _add(info, objects(parts), gathered)
     return gathered, broken
+
+
+def _add(info: Any, parts: list[Json], to: Gathered) -> None:
+    to.items += _items(info, parts)
+    if dig(info, str, "role") == "user":
+        own = (part for part in parts if not (part.get("synthetic") or part.get("ignored")))
+        to.note_typed(texts_in([part], "text") for part in own)
 
 
 def _items(info: Any, parts: list[Json]) -> Iterator[Item]:

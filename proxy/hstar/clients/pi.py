@@ -63,6 +63,7 @@ class Pi(LoggingClient):
                 to.tools = objects(message, "toolsAdded")
             case "user":
                 to.items.append(Item(Role.USER, text_of(content)))
+                to.note_typed([text_of(content)])
             case "toolResult":
                 to.items.append(
                     Item(Role.TOOL, text_of(content), answers=dig(message, str, "toolCallId") or "")

@@ -16,6 +16,12 @@ class Gathered:
     system: str = ""
     tools: list[Json] = field(default_factory=list)
     """As any dialect declares them."""
+    typed: list[str] | None = None
+    """What a human typed, by the client's own record. None if it keeps no such record."""
+
+    def note_typed(self, texts: Iterable[str]) -> None:
+        self.typed = self.typed or []
+        self.typed += filter(None, map(str.strip, texts))
 
 
 def text_of(content: Any) -> str:

@@ -17,6 +17,8 @@ class Recording:
     name: str
     messages: list[Json]
     tools: list[Json] | None = None
+    typed: list[str] | None = None
+    """What a human typed, if the transcript records that."""
 
     @classmethod
     def of(cls, name: str, gathered: Gathered) -> "Recording":
@@ -33,7 +35,8 @@ class Recording:
                 messages += _step(turn, list(run))
                 turn = []
         messages += _step(turn, [], is_last=True)
-        return cls(name, messages, [_tool(tool) for tool in gathered.tools if _is_function(tool)] or None)
+        tools = [_tool(tool) for tool in gathered.tools if _is_function(tool)]
+        return cls(name, messages, tools or None, gathered.typed)
 
     @property
     def turns(self) -> int:

@@ -55,15 +55,20 @@ class Replayed(NamedTuple):
 
 
 async def replay(
-    recording: Recording, arm: Arm, speeds: Speeds, scale: float = 1, shown: Shown = Shown.ALL
+    recording: Recording,
+    arm: Arm,
+    speeds: Speeds,
+    scale: float = 1,
+    shown: Shown = Shown.ALL,
+    most_rereads: int = REREADS_PER_TURN,
 ) -> Replayed:
-    history, reader, meter = _History(), Reader(), Meter.beside(recording.tools, scale, shown)
+    history, reader, meter = _History(recording.typed), Reader(), Meter.beside(recording.tools, scale, shown)
     starts, tally, added = set(turn_starts(recording.messages)), Tally(), list[int]()
     for position, message in enumerate(recording.messages):
-        for rereads in range(REREADS_PER_TURN + 1 if position in starts else 0):
+        for rereads in range(most_rereads + 1 if position in starts else 0):
             prompt = reader.items(await arm.fit(history.messages[:]))
             lacking, counted = history.compare(prompt, reply := read_message(message, ""))
-            step = history.step_with(lacking) if rereads < REREADS_PER_TURN else []
+            step = history.step_with(lacking) if rereads < most_rereads else []
             work = meter.serve(prompt, [read_message(step[0], "") if step else reply])
             arm.served(work)
             tally += Tally(seconds=speeds.seconds(*work), rereads=bool(step))
@@ -80,7 +85,8 @@ async def replay(
 class _History:
     """The client's messages, and which of them hold each name and line."""
 
-    def __init__(self) -> None:
+    def __init__(self, recorded: list[str] | None) -> None:
+        self._recorded = recorded
         self.messages: list[Json] = []
         self._items: list[Item] = []
         self._holders: dict[str, list[int]] = defaultdict(list)
@@ -97,9 +103,17 @@ class _History:
                 self._holders[key].append(index)
             self._replied |= item.role is Role.ASSISTANT
             if self._replied and item.role is Role.USER:
-                for speaker, start, end in utterances(self._items, index):
-                    if speaker is Speaker.HUMAN and end - start <= LONGEST_TYPED_CHARS:
-                        self._typed += filter(None, map(str.strip, _SENTENCE_END.split(item.text[start:end])))
+                for words in self._typed_in(index):
+                    if len(words) <= LONGEST_TYPED_CHARS:
+                        self._typed += filter(None, map(str.strip, _SENTENCE_END.split(words)))
+
+    def _typed_in(self, index: int) -> list[str]:
+        """The transcript decides, since hstar's own reading would hide what it took for a tool's output."""
+        text = self._items[index].text
+        if self._recorded is not None:
+            return [words for words in self._recorded if words in text]
+        said = utterances(self._items, index)
+        return [text[start:end] for speaker, start, end in said if speaker is Speaker.HUMAN]
 
     def compare(self, prompt: list[Item], reply: Item) -> tuple[list[str], Tally]:
         """What the reply takes from the history that the prompt lacks, and the turn's counts."""

@@ -26,6 +26,8 @@ class Savings:
     drafts: DraftTally | None = None
     rows: list[tuple[str, Tally, Tally]] = field(default_factory=list)
     """Each conversation's name, and its tallies without hstar and with it."""
+    unrecorded: int = 0
+    """Conversations that do not record who typed."""
 
     async def add(self, recording: Recording) -> tuple[Hstar, Replayed]:
         """Returns hstar's side, as the replay left it."""
@@ -37,6 +39,7 @@ class Savings:
             for arm in (Whole(), hstar)
         ]
         self.rows.append((recording.name, whole.tally, compacted.tally))
+        self.unrecorded += recording.typed is None
         if self.drafts:
             self.drafts.add(recording)
         return hstar, compacted
