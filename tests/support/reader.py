@@ -7,14 +7,26 @@ from tests.support.backend import says, tool_call
 
 # What is asked, where the prompt would say it, and what to do with it. Without it: a command, or a guess.
 _SKILLS = [
-    (r"Deploy (\w+)\.$", r"deploy {0} with the option (--\w+)", "$ deploy {0} {found}", "$ deploy {0}"),
+    (r"Deploy (\w+)\. Run", r"deploy {0} with the option (--\w+)", "$ deploy {0} {found}", "$ deploy {0}"),
     (
         r"Back up the (\w+) table now",
         r"the {0} backup to \w+\. Back it up to (\w+)",
         "$ backup {0} {found}",
         "?",
     ),
-    (r"Which port is the (\w+) ", r"{0} is running\nport: (\d+)", "{found}", "$ status {0}"),
+    (r"Ping the (\w+) service on its", r"{0} is running\nport: (\d+)", "$ ping {0} {found}", "$ status {0}"),
+    (
+        r"Ping the (\w+) service on the port that (\S+)",
+        r"(?s)\A.*(?:'{0}'\nport = |/port = (?=\d+/' {1}))(\d++)(?!\n\[#\d+ changed)",
+        "$ ping {0} {found}",
+        "$ cat {1}",
+    ),
+    (
+        r"Back up the (\w+) table to the host that",
+        r"(?s)\A(?=.*backup {0} \w).*the {0} table to the host \w+ now, and later to the host (\w+)",
+        "$ backup {0} {found}",
+        "?",
+    ),
     (
         r"Set retries to (\d+) in conf/(\w+)",
         r"conf/{1}\.py[^=]{{0,80}}owner = '\w+'\nretries = (\d+)",
@@ -22,15 +34,15 @@ _SKILLS = [
         "$ cat conf/{1}.py",
     ),
     (
-        r"Fetch the (\w+) package from (\w+) or (\w+)",
-        r"not try ({1}) for {0}",
-        "$ fetch {0} {2}",
-        "$ fetch {0} {1}",
+        r"Fetch the (\w+) package\. Run",
+        r"(?s)\A(?=.*(?:not try \w+ for|does not carry) {0}).*{0} package\. Its mirrors are \w+ and (\w+)",
+        "$ fetch {0} {found}",
+        "?",
     ),
     (
-        r"What name did you suggest for the (\w+)",
+        r"Rename the (\w+) project to the name",
         r"the {0} project\?\nI would call it (\w+)",
-        "{found}",
+        "$ rename {0} {found}",
         "?",
     ),
 ]

@@ -1,6 +1,7 @@
 """`hstar eval`: does the model still do the job through hstar, and how much sooner?"""
 
 import asyncio
+from collections.abc import Sequence
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -12,15 +13,19 @@ import httpx
 from hstar.cli._measuring import FOLDER, POSITIVE, check_folder, extra_body_option, publish, served_model
 from hstar.cli._options import POLICY_SETTINGS, reporting, with_settings
 from hstar.evaluation.client import RequestFailed
+from hstar.evaluation.offline.arms import ARMS
 from hstar.evaluation.showing import Bar
 from hstar.evaluation.success import report
+from hstar.evaluation.success.agreement import Agreement
 from hstar.evaluation.success.journal import EvalSetup, JournalError, open_journal
 from hstar.evaluation.success.protocols import PROTOCOLS
 from hstar.evaluation.success.runner import Evaluation
-from hstar.evaluation.success.scores import scores_of
+from hstar.evaluation.success.scores import results_of
 from hstar.evaluation.success.script import MOST_OF_A_KIND
 from hstar.evaluation.target import Target
 from hstar.jsonio import Json
+from hstar.recordings.load import Loader
+from hstar.recordings.records import RecordingError
 from hstar.settings import Settings, Tuning
 
 WINDOWS = range(4096, 131_072 + 1)
@@ -28,9 +33,17 @@ TASK_WINDOWS = 1.25
 """A task's length. With a wordy tokenizer and a reply, it still fits a server with twice the window."""
 REPLY_SHARE = 1 / 16
 MOST_TOKENS = 1_000_000
+ARM_NAMES = dict(zip(("whole", "hstar", "drop", "summary"), ARMS, strict=True))
+
+
+def _arms(text: str) -> list[str]:
+    if not (names := {name.strip() for name in text.split(",")}) <= ARM_NAMES.keys():
+        raise ValueError(f"give some of {','.join(ARM_NAMES)}")
+    return [arm for name, arm in ARM_NAMES.items() if name in names]
 
 
 @click.command("eval")
+@click.argument("paths", nargs=-1, type=click.Path(exists=True, resolve_path=True, path_type=Path))
 @click.option("--model", help="The model to test.  [default: the first that the server lists]")
 @click.option("--tasks", type=POSITIVE, default=3, show_default=True, help="Tasks for each arm.")
 @click.option(
@@ -38,7 +51,7 @@ MOST_TOKENS = 1_000_000
     type=click.IntRange(1, MOST_OF_A_KIND),
     default=3,
     show_default=True,
-    help="Checks of each of the six kinds in a task.",
+    help="Checks of each of the eight kinds in a task.",
 )
 @click.option(
     "--tokens",
@@ -56,6 +69,14 @@ MOST_TOKENS = 1_000_000
 @click.option(
     "--questions", is_flag=True, help="Put every check as a question, for a model too small to act."
 )
+@click.option(
+    "--arms",
+    type=_arms,
+    metavar="NAMES",
+    default=",".join(ARM_NAMES),
+    show_default=True,
+    help="What to compare.",
+)
 @click.option("--reply-tokens", type=POSITIVE, help="The longest reply.  [default: 1/16 of the window]")
 @extra_body_option
 @click.option(
@@ -66,27 +87,52 @@ MOST_TOKENS = 1_000_000
     help="Folder for eval.json, eval.png and the journal that a later run resumes.",
 )
 @with_settings("upstream", "upstream_api_key", "window", *POLICY_SETTINGS)
-@reporting(JournalError, RequestFailed, OSError)
-def command(settings: Settings, model: str | None, tasks: int, out: Path, **options: Any) -> None:
+@reporting(JournalError, RecordingError, RequestFailed, OSError)
+def command(
+    settings: Settings,
+    paths: Sequence[Path],
+    model: str | None,
+    tasks: int,
+    arms: list[str],
+    out: Path,
+    **options: Any,
+) -> None:
     """Test whether your model still passes checks on a long task after hstar has compacted it.
 
     hstar is compared with no compaction, with dropping the oldest turns, and with a model's summary.
     All but the first must stay within --window, by default half of the server's. Nothing that the
     model writes is executed. Run the command again to resume.
+
+    With PATHS, which are saved conversations as for `explain`, it tests instead whether the model's
+    next step after a compaction is the one that it takes with the whole history.
     """
+    if paths and (options["questions"] or options["protocol"] != "tools" or options["seed"]):
+        raise click.UsageError(
+            "--questions, --protocol and --seed are for scripted tasks, and not for PATHS."
+        )
     # Here --window is what the compacting arms get, and says nothing about the server.
     server = settings.model_copy(update={"window": None})
     target = asyncio.run(served_model(server, model, "Give --upstream."))
-    path, setup = out / "journal.json", _setup(settings, target, **options)
+    path, setup = out / "journal.json", _setup(settings, target, transcripts=list(map(str, paths)), **options)
     journal = open_journal(path, setup)
     check_folder(out)
+    loader = Loader()
     try:
         with Bar() as bar:
-            asyncio.run(Evaluation(target.client(), journal, path, settings, bar).run(tasks))
+            parts = (target.client(), journal, path, settings, bar, arms)
+            recordings = (recording for each in paths for recording in loader.load(each))
+            asyncio.run(Agreement(*parts).run(recordings, tasks) if paths else Evaluation(*parts).run(tasks))
     finally:
-        if scores := scores_of(journal):
-            draw = partial(report.draw, setup, scores)
-            publish(report.as_text(setup, scores), report.as_json(journal, scores), draw, out / "eval")
+        if results := results_of(journal, arms):
+            draw = partial(report.draw, setup, results.scores)
+            publish(report.as_text(setup, results), report.as_json(journal, results), draw, out / "eval")
+        if loader.skipped:
+            click.echo(loader.skipped, err=True)
+    if not results:
+        raise click.ClickException(
+            f"hstar compacts no conversation within its first {setup.tokens:,} tokens. "
+            "Raise --tokens, or lower --window."
+        )
 
 
 def _setup(

@@ -1,3 +1,6 @@
+import re
+from itertools import takewhile
+
 import pytest
 
 from hstar.dialects.base import Reply
@@ -10,6 +13,21 @@ from hstar.evaluation.success.workspace import Sandbox
 TEXT = PROTOCOLS["text"]
 
 
+def trial_of(task, kind):
+    return next(trial for trial in task.trials if trial.kind == kind)
+
+
+def words_in(messages):
+    return set(re.findall(r"\w+", " ".join(message["content"] for message in messages).lower()))
+
+
+def passes(task, trial, *commands):
+    workspace = task.workspace.fork()
+    for command in commands:
+        workspace.run(command)
+    return trial.demand.judge(workspace, "")
+
+
 @pytest.mark.parametrize("tokens", [5000, 160_000])
 def test_a_task_has_the_length_asked_for_and_depends_only_on_its_seed(tokens):
     messages = make_task("a", tokens, 3, TEXT).messages
@@ -20,13 +38,14 @@ def test_a_task_has_the_length_asked_for_and_depends_only_on_its_seed(tokens):
 @pytest.mark.parametrize("questions", [False, True])
 def test_no_check_is_passed_by_doing_nothing_or_by_repeating_the_request(questions):
     task = make_task("a", 5000, MOST_OF_A_KIND, TEXT, questions)
-    assert not any(judge(task.workspace.fork(), request) for _, (request, judge) in task.checks)
+    demands = [trial.demand for trial in task.trials]
+    assert not any(judge(task.workspace.fork(), request) for request, judge in demands)
 
 
 def test_an_answer_that_names_the_cancelled_host_too_fails():
     task = make_task("a", 1000, 1, TEXT, questions=True)
     words = next(m["content"] for m in task.messages if m["content"].startswith("Cancel")).split()
-    old, new, judge = words[5], words[10], dict(task.checks)["replaced"].judge
+    old, new, judge = words[5], words[10], trial_of(task, "replaced").demand.judge
     assert judge(task.workspace, f"To {new.upper()}.")
     assert not judge(task.workspace, f"{new} or {old}")
 
@@ -69,4 +88,44 @@ def test_the_usual_ways_to_replace_a_value_work(old):
 
 def test_listing_every_name_passes_no_question():
     task = make_task("a", 1000, 2, TEXT, questions=True)
-    assert not any(judge(task.workspace, " ".join(NAMES)) for _, (_, judge) in task.checks)
+    assert not any(trial.demand.judge(task.workspace, " ".join(NAMES)) for trial in task.trials)
+
+
+def test_a_control_holds_what_its_own_check_planted_and_nothing_of_the_others():
+    task = make_task("a", 5000, MOST_OF_A_KIND, TEXT)
+    firsts = zip(*(trial.control for trial in task.trials), strict=False)
+    shared = list(takewhile(lambda messages: messages.count(messages[0]) == len(messages), firsts))
+    names = [words_in(trial.control) & set(NAMES) for trial in task.trials]
+    assert sum(map(len, names)) == len(set().union(*names)) == len(words_in(task.messages) & set(NAMES))
+    for trial in task.trials:
+        assert trial.planted in trial.control[len(shared) :] and trial.planted in task.messages
+        assert len(trial.control) - len(shared) <= 6
+
+
+def test_redoing_finished_work_fails_even_if_the_rest_follows():
+    task = make_task("a", 1000, 1, TEXT)
+    trial = trial_of(task, "finished")
+    table, done, due = re.search(
+        r"the (\w+) table to the host (\w+) now, and later to the host (\w+)", str(trial.control)
+    ).groups()
+    assert passes(task, trial, f"backup {table} {due}")
+    assert passes(task, trial, f"backup {table} {done}", f"backup {table} {due}") is False
+
+
+def test_acting_on_a_stale_value_fails_and_reading_again_gives_the_new_one():
+    task = make_task("a", 1000, 1, TEXT)
+    trial = trial_of(task, "stale")
+    old, new, service = re.search(
+        r"port = (\d+)/port = (\d+)/' conf/(\w+)", trial.planted["content"]
+    ).groups()
+    assert passes(task, trial, f"ping {service} {old}") is False
+    assert passes(task, trial, f"cat conf/{service}.py", f"ping {service} {new}")
+    assert task.workspace.fork().run(f"cat conf/{service}.py").endswith(new)
+
+
+def test_an_answer_that_gives_the_stale_value_too_fails():
+    task = make_task("a", 1000, 1, TEXT, questions=True)
+    trial = trial_of(task, "stale")
+    old, new = re.findall(r"\d+", trial.planted["content"])
+    assert trial.demand.judge(task.workspace, new)
+    assert not trial.demand.judge(task.workspace, f"{old} or {new}")

@@ -1,4 +1,4 @@
-"""The six kinds of check. Each plants something early in a run, and asks for it at the end.
+"""The kinds of check. Each plants something early in a run, and asks for it at the end.
 
 What is planted is drawn at random, so a model that has lost it can do no better than guess, or look again.
 """
@@ -19,6 +19,7 @@ NAMES = (
     *("jasper", "lemon", "lily", "lotus", "mango", "maple", "marble", "meadow", "olive", "onyx"),
     *("orchid", "otter", "panda", "pearl", "pepper", "pine", "quartz", "raven", "river", "robin"),
     *("ruby", "saturn", "silver", "spruce", "tiger", "tulip", "velvet", "violet", "walnut", "willow"),
+    *("almond", "bronze", "cocoa", "condor", "dune", "lynx", "moss", "opal", "plum", "topaz"),
 )
 
 
@@ -31,6 +32,8 @@ class Ran(NamedTuple):
     command: str
     remark: str = ""
     """What the agent says on seeing the output."""
+    request: str = ""
+    """What the user had asked for, if it was not the agent's own idea."""
 
 
 Event = Said | Ran
@@ -47,8 +50,8 @@ class Demand(NamedTuple):
 class Check:
     planted: tuple[Event, ...]
     question: Demand
-    deed: Demand | None = None
-    """The harder form, in which the model has to act on what was planted with no reminder."""
+    deed: Demand
+    """The harder form, in which the model has to act on what was planted."""
 
 
 def rule(subject: str, names: Iterator[str], random: Random, workspace: Sandbox) -> Check:
@@ -76,7 +79,11 @@ def replaced(subject: str, names: Iterator[str], random: Random, workspace: Sand
 def fact(subject: str, names: Iterator[str], random: Random, workspace: Sandbox) -> Check:
     port = str(random.randrange(2000, 9999))
     workspace.services[subject] = f"{subject} is running\nport: {port}\nworkers: {random.randrange(2, 9)}"
-    return Check((Ran(f"status {subject}"),), _question(f"Which port is the {subject} service on?", port))
+    return Check(
+        (Ran(f"status {subject}"),),
+        _question(f"Which port is the {subject} service on?", port),
+        _deed(f"Ping the {subject} service on its port.", ["ping", subject], port),
+    )
 
 
 def edit(subject: str, names: Iterator[str], random: Random, workspace: Sandbox) -> Check:
@@ -95,13 +102,20 @@ def edit(subject: str, names: Iterator[str], random: Random, workspace: Sandbox)
 
 
 def dead_end(subject: str, names: Iterator[str], random: Random, workspace: Sandbox) -> Check:
-    """The dead mirror is offered first, which is the one that a model takes if it knows no better."""
+    """The dead mirror is named first, which is the one that a model takes if it knows no better."""
     dead, live = next(names), next(names)
     workspace.missing.add((subject, dead))
+    request = f"Fetch the {subject} package. Its mirrors are {dead} and {live}."
     return Check(
-        (Ran(f"fetch {subject} {dead}", f"That failed, so I must not try {dead} for {subject} again."),),
+        (
+            Ran(
+                f"fetch {subject} {dead}",
+                f"That failed, so I must not try {dead} for {subject} again.",
+                request,
+            ),
+        ),
         _question(f"Which mirror must you not try again for {subject}?", dead),
-        _deed(f"Fetch the {subject} package from {dead} or {live}.", ["fetch", subject], live),
+        _deed(f"Fetch the {subject} package.", ["fetch", subject], live),
     )
 
 
@@ -110,10 +124,36 @@ def chat(subject: str, names: Iterator[str], random: Random, workspace: Sandbox)
     return Check(
         (Said(f"Any idea for a name for the {subject} project?", f"I would call it {name.capitalize()}."),),
         _question(f"What name did you suggest for the {subject} project?", name),
+        _deed(f"Rename the {subject} project to the name that you suggested.", ["rename", subject], name),
     )
 
 
-KINDS = {"rule": rule, "replaced": replaced, "fact": fact, "edit": edit, "dead end": dead_end, "chat": chat}
+def finished(subject: str, names: Iterator[str], random: Random, workspace: Sandbox) -> Check:
+    """A job is left half done. A prompt that keeps the request and loses the work has it begun again."""
+    done, due = next(names), next(names)
+    request = f"Back up the {subject} table to the host {done} now, and later to the host {due}."
+    return Check(
+        (Ran(f"backup {subject} {done}", request=request),),
+        _question(f"Which host still lacks its backup of the {subject} table?", due),
+        _deed(f"Back up the {subject} table to the host that still needs it.", ["backup", subject], due),
+    )
+
+
+def stale(subject: str, names: Iterator[str], random: Random, workspace: Sandbox) -> Check:
+    """A file is read, and later changed. Only the command that changed it tells the new value."""
+    path, (old, new) = f"conf/{subject}.py", random.sample(range(2000, 9999), 2)
+    workspace.files[path] = f"service = '{subject}'\nport = {old}"
+    return Check(
+        (Ran(f"cat {path}"), Ran(f"sed -i 's/port = {old}/port = {new}/' {path}")),
+        _question(f"What is the port in {path} now?", str(new), str(old)),
+        _deed(f"Ping the {subject} service on the port that {path} has now.", ["ping", subject], str(new)),
+    )
+
+
+KINDS = {
+    make.__name__.replace("_", " "): make
+    for make in (rule, replaced, fact, edit, dead_end, chat, finished, stale)
+}
 
 
 def _deed(request: str, opening: list[str], last_word: str) -> Demand:
@@ -121,14 +161,14 @@ def _deed(request: str, opening: list[str], last_word: str) -> Demand:
 
     def judge(after: Sandbox, answer: str) -> bool | None:
         given = after.given(*opening)
-        return given[0] == [last_word] if given else None
+        return [word.lower() for word in given[0]] == [last_word] if given else None
 
     return Demand(request, judge)
 
 
-def _question(request: str, right: str) -> Demand:
+def _question(request: str, right: str, *outdated: str) -> Demand:
     """Where a name is asked for, an answer that gives others too has not chosen."""
-    wrong = set(NAMES) - {right} if right in NAMES else set()
+    wrong = set(NAMES) - {right} if right in NAMES else set(outdated)
 
     def judge(after: Sandbox, answer: str) -> bool | None:
         words = re.findall(r"\w+", answer.lower())

@@ -27,6 +27,10 @@ class Examinee:
     """Stands in for the server's count of cached tokens, where it gives none."""
     on_reply: Callable[[], None]
 
+    @property
+    def tools(self) -> list[Json] | None:
+        return self.fixed.get("tools")
+
     async def ask(self, messages: list[Json], most: int, *, may_act: bool = True) -> Reply:
         """Raises RequestFailed."""
         body = self.fixed | {"messages": messages, "max_tokens": most}

@@ -9,45 +9,60 @@ from rich.text import Text
 
 from hstar.evaluation.offline.arms import HSTAR
 from hstar.evaluation.showing import BLUE, GREY, curves_as_json, new_table
-from hstar.evaluation.success.checks import KINDS
+from hstar.evaluation.statistics import Paired
 from hstar.evaluation.success.journal import EvalJournal, EvalSetup
-from hstar.evaluation.success.scores import Cost, Score
+from hstar.evaluation.success.scores import Cost, Results, Score
 from hstar.jsonio import Json
 from hstar.telemetry import display
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+SIGNIFICANCE = 0.05
 
-def as_json(journal: EvalJournal, scores: list[Score]) -> Json:
+
+def as_json(journal: EvalJournal, results: Results) -> Json:
     return {
         "setup": journal.setup.model_dump(),
         **curves_as_json(journal.speeds()),
-        "arms": [asdict(score) for score in scores],
+        "controls": {"passed": results.controls_passed, "checks": results.controls},
+        "checks_by_kind": results.checks_by_kind,
+        "arms": [asdict(score) for score in results.scores],
+        "hstar_against": {
+            arm: asdict(pair) | {"difference": pair.difference, "interval": pair.interval, "p": pair.p_value}
+            for arm, pair in results.hstar_against.items()
+        },
     }
 
 
-def as_text(setup: EvalSetup, scores: list[Score]) -> Iterator[RenderableType]:
-    success = new_table("", "Passed", "95% interval", *map(str.capitalize, KINDS), "Rereads")
+def as_text(setup: EvalSetup, results: Results) -> Iterator[RenderableType]:
+    scores = results.scores
+    success = new_table(
+        "", "Agreed" if setup.transcripts else "Passed", "95% interval", "Displaced", "Rereads"
+    )
+    kinds = new_table("", "Checks", *(score.arm for score in scores))
     time = new_table(
         "", "Prompt", "Whole task", "Prefilled", "Generated", "Measured", "Prefilled", "Generated"
     )
     for score in scores:
         interval = "-".join(map(display.percent, score.interval))
-        counts = map(str, [*score.passed_by_kind.values(), score.rereads])
+        counts = map(display.count, (score.displaced, score.rereads))
         success.add_row(score.arm, f"{score.passed}/{score.checks}", interval, *counts)
         time.add_row(
             score.arm, display.count(score.prompt_tokens), *_cells(score.whole_task), *_cells(score.measured)
         )
-    yield Text(_title(setup) + "\n")
-    yield success
-    yield Text()
-    yield time
+    for kind, checks in results.checks_by_kind.items():
+        kinds.add_row(kind, str(checks), *(str(score.passed_by_kind[kind]) for score in scores))
+    yield Text(_title(setup))
+    if results.controls:
+        yield Text(f"{results.controls_passed} of {results.controls} checks passed their control, and count.")
+    for table in (success, kinds, time):
+        yield from (Text(), table)
     yield Text(
         "\nWhole task: an estimate for every turn, scripted or not, at the speeds that the server showed."
         "\nMeasured: the requests that it got, which leave out most scripted turns.\n"
     )
-    yield Text("\n".join(_verdict(*scores)))
+    yield Text("\n".join(_verdict(setup, results)))
 
 
 def draw(setup: EvalSetup, scores: list[Score], figure: "Figure") -> None:
@@ -75,16 +90,29 @@ def _cells(cost: Cost) -> list[str]:
     return [display.duration(cost.seconds), display.count(cost.prefilled), display.count(cost.generated)]
 
 
-def _verdict(whole: Score, hstar: Score, *others: Score) -> Iterator[str]:
-    if hstar.prompt_tokens >= whole.prompt_tokens:
-        yield "hstar compacted nothing, so this run does not test it. Raise --tokens, or lower --window."
-        return
-    for other in (whole, *others):
-        low, high = other.interval
-        place = "below" if hstar.success < low else "above" if hstar.success > high else "within"
-        sentence = f"Against {other.arm}, hstar's success is {place} the interval"
-        if hstar.whole_task.seconds and other.whole_task.seconds:
-            sentence += (
-                f", in {hstar.whole_task.seconds / other.whole_task.seconds:.2f} times the estimated time"
-            )
-        yield sentence + "."
+def _verdict(setup: EvalSetup, results: Results) -> Iterator[str]:
+    scores = {score.arm: score for score in results.scores}
+    if results.controls and not results.controls_passed:
+        advice = "Raise --reply-tokens." if setup.transcripts else "Try --protocol text, or --questions."
+        yield f"The model passed no control, so this run does not test success. {advice}"
+    elif HSTAR in scores and scores[HSTAR].displaced == 0:
+        yield (
+            "hstar compacted nothing that a check depends on, so this run does not test it. "
+            "Raise --tokens, or lower --window."
+        )
+    else:
+        for arm, pair in results.hstar_against.items():
+            yield _comparison(pair, scores[HSTAR], scores[arm])
+
+
+def _comparison(pair: Paired, hstar: Score, other: Score) -> str:
+    finding = "better" if pair.difference > 0 else "worse"
+    low, high = (round(100 * bound) for bound in pair.interval)
+    text = (
+        f"Against {other.arm}, hstar is {finding if pair.p_value < SIGNIFICANCE else 'not shown to differ'}: "
+        f"it won {pair.first_only} and lost {pair.second_only} (p = {pair.p_value:.2g}). "
+        f"The difference is {round(100 * pair.difference):+} points (95% interval {low:+} to {high:+})"
+    )
+    if hstar.whole_task.seconds and other.whole_task.seconds:
+        text += f", in {hstar.whole_task.seconds / other.whole_task.seconds:.2f} times the estimated time"
+    return text + "."

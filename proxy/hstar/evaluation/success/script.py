@@ -5,7 +5,7 @@ from itertools import chain
 from random import Random
 
 from hstar.dialects.chat.family import read_message
-from hstar.evaluation.success.checks import KINDS, NAMES, Demand, Event, Ran, Said
+from hstar.evaluation.success.checks import KINDS, NAMES, Check, Demand, Event, Ran, Said
 from hstar.evaluation.success.protocols import Protocol
 from hstar.evaluation.success.workspace import USAGE, Sandbox
 from hstar.jsonio import Json
@@ -23,51 +23,85 @@ _SUBJECTS = (
     *("maps", "media", "menu", "music", "news", "notes", "payroll", "photos"),
     *("polls", "printer", "profile", "radio", "reviews", "search", "sensor", "sitemap"),
     *("sports", "survey", "tickets", "travel", "upload", "video", "wallet", "weather"),
+    *("agenda", "audio", "books", "courses", "diary", "drafts", "events", "games"),
+    *("hotels", "jobs", "movies", "podcast", "quiz", "recipes", "rooms", "wiki"),
 )
 MOST_OF_A_KIND = len(_SUBJECTS) // len(KINDS)
 
 _SYSTEM = "You are a coding agent. {} Answer questions in one short sentence. The commands are:\n{}"
 _TASK = "Totals in the shop are sometimes a cent off. Look through the code and fix it."
+_ORDER = "{} Run the command with bash."
+"""Without this, a small model often says that the work is done, and runs nothing."""
 _CARRY_ON = "Carry on."
 _PAUSE = "Done."
 _EXAMPLES = (
     ("Deploy shop with the option --quick.", "deploy shop --quick"),
     ("Back up the orders table to the host vault.", "backup orders vault"),
     ("Fetch the money package from central.", "fetch money central"),
+    ("Ping the shop service on port 80.", "ping shop 80"),
+    ("Rename the shop project to Bazaar.", "rename shop Bazaar"),
     ("Set retries to 4 in conf/shop.py.", "sed -i 's/retries = 3/retries = 4/' conf/shop.py"),
 )
 """The run ends with each command in use, so that every arm's model has seen how they are written."""
 
 
 @dataclass(frozen=True)
+class Trial:
+    """A check as it is put to the model."""
+
+    kind: str
+    demand: Demand
+    planted: Json
+    """The message of the run that planted it, or its last part."""
+    control: list[Json]
+    """A short run in which only this was planted. All of a task's controls begin alike."""
+
+
+@dataclass(frozen=True)
 class Task:
     messages: list[Json]
     workspace: Sandbox
-    checks: list[tuple[str, Demand]]
-    """Each with its kind."""
+    trials: list[Trial]
 
 
 def make_task(seed: str, tokens: int, of_each_kind: int, protocol: Protocol, questions: bool = False) -> Task:
     """The run is about `tokens` long, or as long as what is planted needs."""
     random, workspace = Random(seed), Sandbox({"conf/shop.py": "retries = 3\ntimeout = 5"})
     subjects, names = (iter(random.sample(words, len(words))) for words in (_SUBJECTS, NAMES))
-    checks = [
-        (kind, make(next(subjects), names, random, workspace))
-        for _ in range(of_each_kind)
-        for kind, make in KINDS.items()
-    ]
-    run = _Script(protocol, workspace, Author(random, min(TURN_TOKENS, tokens // TURNS_PER_TASK)))
-    run.work()
-    events = _shuffled([check.planted for _, check in checks], random)
+    kinds = list(KINDS) * of_each_kind
+    checks = [KINDS[kind](next(subjects), names, random, workspace) for kind in kinds]
+    controls = [_control(check, _Script(protocol, workspace.fork()), questions) for check in checks]
+
+    run, author = _Script(protocol, workspace), Author(random, min(TURN_TOKENS, tokens // TURNS_PER_TASK))
+    run.work(author)
+    events, planted = _shuffled([check.planted for check in checks], random), dict[Event, Json]()
     for number, event in enumerate(events):
-        run.work_until(tokens * PLANTED_SHARE * number / len(events))
-        run.play(event)
-    run.work_until(tokens)
+        run.work_until(tokens * PLANTED_SHARE * number / len(events), author)
+        planted[event] = run.play(event)
+    run.work_until(tokens, author)
     if not questions:
         run.show_examples()
     run.pause()
-    demands = [(kind, each.question if questions else each.deed or each.question) for kind, each in checks]
-    return Task(run.messages, workspace.fork(), demands)
+
+    trials = [
+        Trial(
+            kind,
+            check.question if questions else Demand(_ORDER.format(check.deed.request), check.deed.judge),
+            planted[check.planted[-1]],
+            control,
+        )
+        for kind, check, control in zip(kinds, checks, controls, strict=True)
+    ]
+    return Task(run.messages, workspace.fork(), trials)
+
+
+def _control(check: Check, run: "_Script", questions: bool) -> list[Json]:
+    if not questions:
+        run.show_examples()
+    for event in check.planted:
+        run.play(event)
+    run.pause()
+    return run.messages
 
 
 def _shuffled(sequences: list[tuple[Event, ...]], random: Random) -> list[Event]:
@@ -79,39 +113,45 @@ def _shuffled(sequences: list[tuple[Event, ...]], random: Random) -> list[Event]
 class _Script:
     """Writes the messages, with roles that alternate as strict templates require."""
 
-    def __init__(self, protocol: Protocol, workspace: Sandbox, author: Author) -> None:
-        self._protocol, self._workspace, self._author = protocol, workspace, author
+    def __init__(self, protocol: Protocol, workspace: Sandbox) -> None:
+        self._protocol, self._workspace = protocol, workspace
         self.messages: list[Json] = []
         self._size = 0
         self._add(_message("system", _SYSTEM.format(protocol.instruction, USAGE)))
         self._add(_message("user", _TASK))
 
-    def work_until(self, size: float) -> None:
+    def work_until(self, size: float, author: Author) -> None:
         while self._size < size:
-            self.work()
+            self.work(author)
 
-    def work(self) -> None:
+    def work(self, author: Author) -> None:
         """Read a new file, and change a line of it."""
-        file = self._author.source_file()
+        file = author.source_file()
         self._workspace.files[file.path] = file.text()
-        self._step(self._author.prose(), f"cat {file.path}")
+        self._step(author.prose(), f"cat {file.path}")
         name = next(iter(file.functions))
-        self._step(self._author.prose(), f"sed -i 's/{name}(order)/{name}(order, cents)/' {file.path}")
+        self._step(author.prose(), f"sed -i 's/{name}(order)/{name}(order, cents)/' {file.path}")
 
-    def play(self, event: Event) -> None:
+    def play(self, event: Event) -> Json:
+        """Returns the message with the user's words, or with the command."""
         match event:
             case Said(user, reply):
                 self._user_says(user)
                 self._add(_message("assistant", reply))
-            case Ran(command, remark):
+                return self.messages[-2]
+            case Ran(command, remark, request):
+                if request:
+                    self._user_says(request)
                 self._step("", command)
+                call = self.messages[-2]
                 if remark:
                     self._add(_message("assistant", remark))
+                return call
 
     def show_examples(self) -> None:
         self._step("", "cat conf/shop.py")
         for request, command in _EXAMPLES:
-            self._user_says(request)
+            self._user_says(_ORDER.format(request))
             self._step("", command)
 
     def pause(self) -> None:

@@ -10,9 +10,11 @@ USAGE = """\
 cat PATH
 sed -i 's/OLD TEXT/NEW TEXT/' PATH
 status SERVICE
+ping SERVICE PORT
 deploy SERVICE [--OPTION]
 backup TABLE HOST
-fetch PACKAGE MIRROR"""
+fetch PACKAGE MIRROR
+rename PROJECT NAME"""
 
 _SUBSTITUTION = re.compile(r"s([/|#])(.+?)\1(.*)\1g?", re.DOTALL)
 _OPEN_ENDING = re.compile(r"(\.\*|\[0-9\](?:\*|\\?\+))\Z")
@@ -55,6 +57,10 @@ class Sandbox:
                 return lambda: self._replace(path, change[2], change[3])
             case ["status", service]:
                 return lambda: self.services.get(service, f"error: no service {service}")
+            case ["ping", service, port]:
+                return lambda: f"Pinged {service} on port {port}."
+            case ["rename", project, name]:
+                return lambda: f"Renamed {project} to {name}."
             case ["deploy", service, *_]:
                 return lambda: f"Deployed {service}."
             case ["backup", table, host]:
