@@ -54,14 +54,14 @@ def check_folder(out: Path) -> None:
 
 
 def publish(
-    text: Iterable[RenderableType], numbers: Json, draw: Callable[["Figure"], None], stem: Path
+    text: Iterable[RenderableType], numbers: Json, draw: Callable[["Figure"], None] | None, stem: Path
 ) -> None:
     console = Console()
     for part in text:
         console.print(part)
     (path := stem.with_suffix(".json")).write_bytes(orjson.dumps(numbers, option=orjson.OPT_INDENT_2) + b"\n")
     click.echo(f"Wrote {path}")
-    if find_spec("matplotlib"):
+    if draw and find_spec("matplotlib"):
         from matplotlib.figure import Figure
 
         draw(figure := Figure(layout="constrained"))

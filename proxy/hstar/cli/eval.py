@@ -9,9 +9,11 @@ from typing import Any
 
 import click
 import httpx
+from click.core import ParameterSource
 
 from hstar.cli._measuring import FOLDER, POSITIVE, check_folder, extra_body_option, publish, served_model
 from hstar.cli._options import POLICY_SETTINGS, reporting, with_settings
+from hstar.cli._tool_choice import try_lean_tools
 from hstar.evaluation.client import RequestFailed
 from hstar.evaluation.offline.arms import ARMS
 from hstar.evaluation.showing import Bar
@@ -24,6 +26,7 @@ from hstar.evaluation.success.scores import results_of
 from hstar.evaluation.success.script import MOST_OF_A_KIND
 from hstar.evaluation.target import Target
 from hstar.jsonio import Json
+from hstar.preamble.lean import Lean
 from hstar.recordings.load import Loader
 from hstar.recordings.records import RecordingError
 from hstar.settings import Settings, Tuning
@@ -77,6 +80,7 @@ def _arms(text: str) -> list[str]:
     show_default=True,
     help="What to compare.",
 )
+@click.option("--tool-choice", is_flag=True, help="Compare lean tools with full ones, on the tools in PATHS.")
 @click.option("--reply-tokens", type=POSITIVE, help="The longest reply.  [default: 1/16 of the window]")
 @extra_body_option
 @click.option(
@@ -86,7 +90,7 @@ def _arms(text: str) -> list[str]:
     show_default=True,
     help="Folder for eval.json, eval.png and the journal that a later run resumes.",
 )
-@with_settings("upstream", "upstream_api_key", "window", *POLICY_SETTINGS)
+@with_settings("upstream", "upstream_api_key", "window", "whole_tools", *POLICY_SETTINGS)
 @reporting(JournalError, RecordingError, RequestFailed, OSError)
 def command(
     settings: Settings,
@@ -95,6 +99,7 @@ def command(
     tasks: int,
     arms: list[str],
     out: Path,
+    tool_choice: bool,
     **options: Any,
 ) -> None:
     """Test whether your model still passes checks on a long task after hstar has compacted it.
@@ -104,8 +109,11 @@ def command(
     model writes is executed. Run the command again to resume.
 
     With PATHS, which are saved conversations as for `explain`, it tests instead whether the model's
-    next step after a compaction is the one that it takes with the whole history.
+    next step after a compaction is the one that it takes with the whole history. With
+    --tool-choice too, it tests whether the model chooses among their tools as well when those are lean.
     """
+    if tool_choice:
+        _refuse_given("tasks", "checks", "tokens", "seed", "protocol", "questions", "arms", "window")
     if paths and (options["questions"] or options["protocol"] != "tools" or options["seed"]):
         raise click.UsageError(
             "--questions, --protocol and --seed are for scripted tasks, and not for PATHS."
@@ -113,6 +121,10 @@ def command(
     # Here --window is what the compacting arms get, and says nothing about the server.
     server = settings.model_copy(update={"window": None})
     target = asyncio.run(served_model(server, model, "Give --upstream."))
+    if tool_choice:
+        lean = Lean(always_whole=tuple(settings.whole_tools))
+        try_lean_tools(target, paths, lean, options["reply_tokens"], options["extra_body"], out)
+        return
     path, setup = out / "journal.json", _setup(settings, target, transcripts=list(map(str, paths)), **options)
     journal = open_journal(path, setup)
     check_folder(out)
@@ -133,6 +145,12 @@ def command(
             f"hstar compacts no conversation within its first {setup.tokens:,} tokens. "
             "Raise --tokens, or lower --window."
         )
+
+
+def _refuse_given(*names: str) -> None:
+    source = click.get_current_context().get_parameter_source
+    if given := [f"--{name}" for name in names if source(name) is ParameterSource.COMMANDLINE]:
+        raise click.UsageError(f"--tool-choice has no use for {', '.join(given)}.")
 
 
 def _setup(

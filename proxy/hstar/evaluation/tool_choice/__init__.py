@@ -1,0 +1,1 @@
+"""Whether a model chooses its tools as well when they are lean."""
