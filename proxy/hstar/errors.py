@@ -65,6 +65,16 @@ class UpstreamRefusal(UpstreamError):
         self.body, self.original = body, Original(status, headers, body)
 
 
+class Frozen(UpstreamError):
+    """A server of a pool answers nothing at all, so the request has left it."""
+
+
+class TooLong(UpstreamError):
+    """The server would cut the prompt without a word, so hstar refuses in its place."""
+
+    outcome = "refused"
+
+
 class StreamGarbled(UpstreamError):
     """A stream that hstar, and not the client, asked for cannot be made into a whole reply."""
 

@@ -181,9 +181,9 @@ def scripted(*script, default=None, pages=None, port=0):
     return _serving(Scripted(port, script, default or says(), listing | (pages or {})))
 
 
-def relaying(step):
+def relaying(step, port=0):
     """A server that gives every request to `step`, which may pass it on with `Wire.relay`."""
-    return _serving(Scripted(0, (), step, None))
+    return _serving(Scripted(port, (), step, None))
 
 
 @contextmanager

@@ -40,6 +40,15 @@ def model_file(model):
     return require(SERVERS / f"{model}.gguf")
 
 
+@contextmanager
+def reserved_port():
+    """One that refuses connections until a test's server listens there, and that nobody else is given."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]

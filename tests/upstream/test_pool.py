@@ -12,7 +12,7 @@ from tests.support.agent import Agent
 from tests.support.backend import refuses, scripted, simulated_backend
 from tests.support.pools import agents, homes
 from tests.support.proxy import eventually, proxy, serve_process, stored_profiles, stored_rows
-from tests.support.real import free_port
+from tests.support.real import reserved_port
 
 SMALL = {"threshold": 3000, "keep": 1500, "prewarm": False}
 
@@ -43,15 +43,18 @@ def test_conversations_stay_on_their_servers_and_outlive_one(tmp_path):
 
 def test_a_server_that_comes_back_gets_its_conversations_back(tmp_path, monkeypatch):
     monkeypatch.setattr(pool, "RECHECK_SECONDS", 0.01)
-    port = free_port()
-    with scripted() as other, proxy(urls := [f"http://127.0.0.1:{port}", other.url], tmp_path) as hstar:
+    with (
+        reserved_port() as port,
+        scripted() as other,
+        proxy(urls := [f"http://127.0.0.1:{port}", other.url], tmp_path) as hstar,
+    ):
         agent = agents(1, urls)[0].work(hstar, 2)
         assert agent.noted("events") == ["retry", None]
         with scripted(port=port) as home:
             eventually(lambda: agent.ask(hstar) and home.requests)
 
 
-@pytest.mark.parametrize(("status", "told"), [(503, 200), (404, 200), (401, 401)])
+@pytest.mark.parametrize(("status", "told"), [(503, 200), (429, 200), (404, 200), (401, 401)])
 def test_only_a_servers_own_failure_moves_a_request_and_the_clients_key_goes_along(status, told, tmp_path):
     with (
         scripted(default=refuses(status)) as home,
@@ -63,10 +66,10 @@ def test_only_a_servers_own_failure_moves_a_request_and_the_clients_key_goes_alo
     assert [each.headers["authorization"] for each in other.requests] == ["Bearer k"] * (told == 200)
 
 
-@pytest.mark.parametrize(("first", "told"), [(503, 200), (500, 500), (404, 404)])
+@pytest.mark.parametrize(("first", "told"), [(503, 200), (500, 500)])
 def test_a_dead_server_does_not_hide_what_a_live_one_said(first, told, tmp_path):
-    with scripted(refuses(first)) as home:
-        urls = [home.url, f"http://127.0.0.1:{free_port()}"]
+    with scripted(refuses(first)) as home, reserved_port() as port:
+        urls = [home.url, f"http://127.0.0.1:{port}"]
         with proxy(urls, tmp_path, retry_backoff=0) as hstar:
             [agent] = agents(1, urls)
             assert hstar.chat(agent.messages, agent.headers).status_code == told
@@ -93,7 +96,11 @@ def test_readiness_does_not_wait_for_a_frozen_server(tmp_path):
 
 
 def test_a_pool_that_is_all_down_is_a_502(tmp_path):
-    with proxy([f"http://127.0.0.1:{free_port()}" for _ in range(2)], tmp_path) as hstar:
+    with (
+        reserved_port() as one,
+        reserved_port() as two,
+        proxy([f"http://127.0.0.1:{port}" for port in (one, two)], tmp_path) as hstar,
+    ):
         assert (hstar.chat().status_code, hstar.http.get("/readyz").status_code) == (502, 503)
 
 

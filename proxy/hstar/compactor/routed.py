@@ -62,7 +62,7 @@ class Compactors:
                 tuning, request.preamble, window, routed.cell.state.tool_use is not None
             ),
         )
-        plans = Plans(self.store, routed.workspace, route.info.model, tuning, routed.steering)
+        plans = Plans(self.store, routed.workspace, route.info.model, tuning, routed.steering, route.stand_in)
         summarise = partial(self.summariser.summarise, tuning, route, routed.dialect, request)
         rules = routed.rules
         if routed.steering.stopped:

@@ -4,7 +4,7 @@ A turn and the work in its pause share the cell. Only its own methods replace th
 waits, so none can write back a state that has gone stale.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from hstar.compaction.plan import Plan
 from hstar.conversation.assess import Conditions, assess
@@ -32,6 +32,8 @@ class StateCell:
     """What its plans are made under."""
     warm_up: Reading | None = None
     """The latest, until the next turn."""
+    stand_ins: dict[str, "StateCell"] = field(default_factory=dict)
+    """The conversation on each server of its pool that has stood in for its own."""
 
     @property
     def plan(self) -> Plan | None:
@@ -49,10 +51,18 @@ class StateCell:
         """One that goes on from here by itself. Its pauses are its own."""
         return StateCell(replace(self.state, idle_since=None, held_targets=None), self.basis)
 
+    def on_stand_in(self, server: str) -> "StateCell":
+        """It begins as this one stands, and then has plans of its own."""
+        if server and server not in self.stand_ins:
+            state = replace(self.state, looked_up=False, draft=None, guessed_window=None, held_targets=None)
+            self.stand_ins[server] = StateCell(state, self.basis)
+        return self.stand_ins[server] if server else self
+
     # A request comes
 
     def arrived(self, server: str, now: float) -> None:
-        self.state = self.state.on(server).arrived(now)
+        for cell in (self, *self.stand_ins.values()):
+            cell.state = cell.state.on(server).arrived(now)
 
     def read(self, transcript: Transcript, conditions: Conditions) -> Prompt:
         """The request as the template shows it, under the plan in memory if that still applies."""

@@ -22,7 +22,7 @@ from hstar.pipeline.turn import Action, Attempt, Emit, History, Rewrite, Turn
 from hstar.pipeline.window import MAX_OVERFLOWS, fitting_cap, learn_from_overflow, overflow_in
 from hstar.runs.steering import UNSTEERED, plan_basis
 from hstar.telemetry.events import Event
-from hstar.telemetry.metrics import Metrics, report_fault
+from hstar.telemetry.metrics import Metrics, contained, report_fault
 from hstar.upstream.routing import Route
 from hstar.upstream.server import Need
 from hstar.upstream.too_long import Overflow
@@ -46,7 +46,7 @@ class Rewriter:
             await scheduler.make_way()
             return Attempt(route)
         routed, transcript = self._routed(turn, history, route), history.transcript
-        routed.cell.arrived(route.server.link.name, turn.arrived)
+        history.conversation.cells[route.info.model].arrived(route.server.link.name, turn.arrived)
         if history.is_side_request:
             await scheduler.step_aside()
         else:
@@ -75,6 +75,19 @@ class Rewriter:
             rewrite = replace(rewrite, action="failed")
         self.warm_ups.draft_ahead(routed, assessment)
         return Attempt(route, rewrite, reminded=routed.cell.state.copied_mark_at == len(transcript.items))
+
+    async def has_room(self, turn: Turn, history: History | None, route: Route) -> bool:
+        """Whether the prompt fits under the plan that it has there. Nothing is compacted to find out."""
+        if history is None or not turn.may_change:
+            return True
+        with contained(self.metrics, "compaction"):
+            compactor = self.compactors.of(self._routed(turn, history, route))
+            assessment = compactor.current(history.transcript)
+            prompt = assessment.prompt
+            if assessment.overflows(prompt.size) and compactor.plans:
+                prompt = replace(prompt, rendered=(await compactor.plans.latest(prompt)).rendered)
+            return not assessment.overflows(prompt.size)
+        return True
 
     async def amend(
         self, turn: Turn, attempt: Attempt, error: UpstreamError, emit: Emit
@@ -147,7 +160,7 @@ class Rewriter:
         caller, typical = turn.caller, self.learner.profile(route.identity).typical
         steering = history.steering
         basis = caller.unsteered_basis if steering is UNSTEERED else plan_basis(caller.tuning, steering)
-        cell = history.conversation.cell_for(route.info.model, typical, basis)
+        cell = history.conversation.cell_for(route.info.model, typical, basis).on_stand_in(route.stand_in)
         return RoutedRequest(
             caller.workspace,
             history.run.name,
@@ -162,8 +175,13 @@ class Rewriter:
 
 
 def _after_earlier(rewrite: Rewrite, earlier: Rewrite) -> Rewrite:
-    """Time spent stays on the turn's bill, but a compaction counts only on the model that it was for."""
-    if earlier.routed.route.model == rewrite.routed.route.model and earlier.action != "pass":
+    """Time spent stays on the turn's bill, but a compaction counts only where its plan is in force."""
+    same_model = earlier.routed.route.model == rewrite.routed.route.model
+    if (
+        same_model
+        and earlier.assessment.prompt.plan == rewrite.assessment.prompt.plan
+        and earlier.action != "pass"
+    ):
         rewrite = replace(rewrite, action=earlier.action, reason=earlier.reason, cost=earlier.cost)
     return replace(rewrite, summary_seconds=earlier.summary_seconds, prewarm_seconds=earlier.prewarm_seconds)
 

@@ -4,6 +4,7 @@ import orjson
 
 from hstar.conversation.marks import copies_mark
 from hstar.dialects.fit.fitting import Fitted
+from hstar.dialects.registry import RESPONSES
 from hstar.errors import CopiedMark, StreamGarbled
 from hstar.jsonio import Json
 from hstar.pipeline.refusals import remember_what_worked
@@ -28,6 +29,8 @@ async def send(turn: Turn, attempt: Attempt, fitted: Fitted, relay: Relay) -> Up
     if response.garbled and not request.stream:
         message = f"The upstream at {route.server.link.url} sent a stream that cannot be read."
         raise StreamGarbled(502, "upstream_bad_reply", message)
+    if dialect is RESPONSES and isinstance(stored := response.whole.get("id"), str) and stored:
+        route.server.stored[stored] = None
     if rewrite:
         route.server.timing.note_reply(route.backend, dialect, response.reply.usage)
         remember_what_worked(turn, attempt, rewrite)

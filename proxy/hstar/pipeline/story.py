@@ -25,7 +25,7 @@ from hstar.pipeline.relay import Relay
 from hstar.pipeline.repair import Repair, holds_stream
 from hstar.pipeline.rewrite import Rewriter
 from hstar.pipeline.send import send
-from hstar.pipeline.turn import Caller, History, Rewrite
+from hstar.pipeline.turn import Attempt, Caller, Emit, History, Rewrite, Turn
 from hstar.policy.budget import continuation_question
 from hstar.settings import Settings
 from hstar.store.ledger import Ledger
@@ -93,29 +93,9 @@ class Pipeline:
             emit(Event("needs_continuation", vars(budget)))
 
         relay.keep_alive()
-        failover = Failover(settings, self.upstreams, turn, emit)
-        route = journal.route = await failover.first_route(history)
-        attempt = journal.attempt = await self.rewriter.rewrite(turn, history, route, None, emit)
-        while True:
-            try:
-                fitted = attempt.fitted(turn)
-                journal.adaptations = fitted.adaptations
-                sending = partial(send, turn, attempt, fitted, relay)
-                if history and attempt.rewrite:
-                    routed = attempt.rewrite.routed
-                    sending = partial(self.warm_starts.around, routed, history.kinship, fitted.body, sending)
-                response = journal.response = await sending()
-                break
-            except UpstreamError as error:
-                if relay.begun:
-                    raise
-                attempt, may_pass_now = await self.rewriter.amend(turn, attempt, error, emit)
-                journal.attempt = attempt
-                if not may_pass_now:
-                    route = journal.route = await failover.route_after(route, error)
-                    attempt = journal.attempt = await self.rewriter.rewrite(
-                        turn, history, route, attempt, emit
-                    )
+        has_room = partial(self.rewriter.has_room, turn, history)
+        failover = Failover(settings, self.upstreams, turn, relay, has_room, emit)
+        attempt, response = await self._until_answered(turn, relay, failover, journal, emit)
         if attempt.route.suspected and not (attempt.plain or attempt.backed_out):  # or that was the cure
             self.adapter.note(attempt.route, turn.dialect, attempt.route.suspected, Support.REFUSED)
         if history and self.adapter.estimated_for.pop(history.run.name, False):
@@ -126,6 +106,36 @@ class Pipeline:
         if repaired.error:
             raise repaired.error
         await relay.finish(response, repaired.whole)
+
+    async def _until_answered(
+        self, turn: Turn, relay: Relay, failover: Failover, journal: Journal, emit: Emit
+    ) -> tuple[Attempt, UpstreamResponse]:
+        history, attempt = journal.history, None
+        route = await failover.first_route(history)
+        while True:
+            journal.route = route
+            try:
+                if attempt is None:
+                    rewriting = self.rewriter.rewrite(turn, history, route, journal.attempt, emit)
+                    attempt = journal.attempt = await failover.unless_frozen(route.server, rewriting)
+                fitted = attempt.fitted(turn)
+                journal.adaptations = fitted.adaptations
+                sending = partial(send, turn, attempt, fitted, relay)
+                if history and attempt.rewrite:
+                    routed = attempt.rewrite.routed
+                    sending = partial(self.warm_starts.around, routed, history.kinship, fitted.body, sending)
+                journal.response = await failover.unless_frozen(route.server, sending())
+                return attempt, journal.response
+            except UpstreamError as error:
+                if relay.begun:
+                    raise
+                wider = attempt and await failover.wider_than(attempt, error)
+                if attempt and not wider:
+                    journal.attempt, may_pass_now = await self.rewriter.amend(turn, attempt, error, emit)
+                    if may_pass_now:
+                        attempt = journal.attempt
+                        continue
+                route, attempt = wider or await failover.route_after(route, error), None
 
     def _use_pause(self, history: History | None, rewrite: Rewrite, response: UpstreamResponse) -> None:
         if history and not history.is_side_request:

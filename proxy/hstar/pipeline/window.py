@@ -1,6 +1,6 @@
 """Keeping a prompt and its reply within the window, and learning from a server that says they are not."""
 
-from hstar.errors import RequestError, UpstreamError, UpstreamRefusal
+from hstar.errors import TooLong, UpstreamError, UpstreamRefusal
 from hstar.learning.calibration import UNSEEN_TEXT_ERROR
 from hstar.pipeline.turn import Rewrite, Turn
 from hstar.upstream.too_long import Overflow, read_overflow
@@ -52,4 +52,4 @@ def refuse_silent_cut(turn: Turn, rewrite: Rewrite) -> None:
             f"Even compacted, the prompt is about {tokens} tokens, and the maximum context length is "
             f"{window}. Raise {backend.window_setting}, or shorten the system prompt, tools and task."
         )
-        raise RequestError(400, "context_length_exceeded", message, {"param": turn.dialect.messages_key})
+        raise TooLong(400, "context_length_exceeded", message, {"param": turn.dialect.messages_key})

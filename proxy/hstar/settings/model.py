@@ -148,6 +148,8 @@ class Settings(Tuning):
     """The most messages in a request."""
     upstream_timeout: PositiveFloat = 1800
     """Seconds of silence from an upstream before giving up."""
+    frozen_after: PositiveFloat = 20
+    """Seconds without any sign of life after which requests leave a server of a pool."""
     ping_interval: NonNegativeFloat = 30
     """Seconds of silence between keep-alive comments in a stream. 0 sends none."""
     drain_seconds: NonNegativeInt = 60

@@ -33,6 +33,8 @@ class Plans:
     model: str
     tuning: Tuning
     steering: Steering
+    stand_in: str = ""
+    """A server that stands in for the conversation's own. It adds to that one's plans, for itself alone."""
 
     @property
     def shared(self) -> bool:
@@ -91,7 +93,8 @@ class Plans:
         # Plans made in the shadow must not come into force when the shadow is lifted.
         unnoted = (self.workspace, self.model, self.tuning.shadow)
         noted = (*unnoted, plan_basis(self.tuning, self.steering))
-        scopes = [noted] if self.steering.shapes_plans else [unnoted, noted]
+        scopes: list[tuple[object, ...]] = [noted] if self.steering.shapes_plans else [unnoted, noted]
+        scopes += [(*noted, self.stand_in)] if self.stand_in else []
         return [blake2b(orjson.dumps(scope), digest_size=12).digest() for scope in scopes]
 
 

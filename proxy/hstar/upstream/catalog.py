@@ -13,7 +13,7 @@ from cachetools import LRUCache
 from hstar.upstream.discovery import BACKENDS, describe, identify
 from hstar.upstream.kinds.base import ModelInfo, ServerKind
 from hstar.upstream.link import DENIED, Link
-from hstar.upstream.probe import Unreachable
+from hstar.upstream.probe import ASK_TIMEOUT_S, NotReady, Unreachable
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +63,11 @@ class Catalog:
             self._recognise(kind)
         return trouble
 
+    def lacks(self, model: str) -> bool:
+        """Whether it has lately said that it has no such model."""
+        entry = self._entries.get(model)
+        return entry is not None and not entry.info.known and entry.expires > monotonic()
+
     def expire(self, model: str) -> None:
         if entry := self._entries.get(model):
             entry.expires = 0.0
@@ -107,17 +112,20 @@ class Catalog:
         restarted = before and (before.info != info or before.breaks != link.breaks)
         if restarted or (info.window and backend.states_window):
             self.refused_at.pop(model, None)
-        expires = inf if backend.unchanged and load else monotonic() + backend.fresh_seconds
+        is_checked_each_time = backend.unchanged and load and info.known
+        expires = inf if is_checked_each_time else monotonic() + backend.fresh_seconds
         self._entries[model] = _Description(info, expires, link.breaks, load)
 
 
-async def trouble_with(link: Link) -> str | None:
+async def trouble_with(link: Link, patience: float = ASK_TIMEOUT_S) -> str | None:
     """Why the upstream is of no use, even if something answers there, as the end of a sentence about it."""
     try:
-        status = (await link.probe({}).ask("/v1/models")).status
-    except Unreachable:
+        status = (await link.probe({}).ask("/v1/models", patience_s=patience)).status
+    except Unreachable as error:
+        if isinstance(error, NotReady):
+            link.last_heard = monotonic()
         return "does not answer"
-    link.is_down = False
+    link.heard()
     if link.last_served > link.last_failed:
         return None
     if status >= 500:

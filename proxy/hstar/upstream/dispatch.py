@@ -139,6 +139,7 @@ class _Stream:
         return self._assembler.whole()
 
     async def _feed(self, data: bytes) -> None:
+        self._link.heard()
         try:
             frames = self._splitter.feed(data)
         except ValueError as error:

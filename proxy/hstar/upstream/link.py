@@ -47,8 +47,11 @@ class Link:
         self.in_flight = 0
         self.breaks = 0
         """Connections refused or broken so far. The server may have restarted after each."""
-        self.is_down = False
-        """A connection could not be made, and nothing has answered since."""
+        self.is_unreachable = False
+        """It took no connection or gave no sign of life, and nothing has answered since."""
+        self.stalled: tuple[Probe, str] | None = None
+        """It let a request time out, and has served none since: how that was sent, and its model."""
+        self.last_heard = -inf
         self.last_served = self.last_failed = -inf
         """When a POST last succeeded, and when one last met a server error or was denied."""
         self.failed_with: int | None = None
@@ -57,6 +60,13 @@ class Link:
         self._timeouts = httpx.Timeout(silence_seconds, connect=CONNECT_SECONDS).as_dict()
         base = httpx.URL(upstream.url)
         self._host, self._base_path = base.netloc.decode(), base.raw_path.rstrip(b"/")
+
+    @property
+    def is_down(self) -> bool:
+        return self.is_unreachable or self.stalled is not None
+
+    def heard(self) -> None:
+        self.is_unreachable, self.last_heard = False, monotonic()
 
     def probe(self, client_headers: Mapping[str, str]) -> Probe:
         return Probe(self._transport, self.url, self._credentials(client_headers))
@@ -86,7 +96,7 @@ class Link:
                 await response.aclose()
         except httpx.RequestError as error:
             self.breaks += 1
-            self.is_down |= isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+            self.is_unreachable |= isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
             raise self._explained(error) from None
 
     @contextmanager
@@ -105,9 +115,9 @@ class Link:
             span.ended = monotonic()
 
     def _note(self, status: int) -> None:
-        self.is_down = False
+        self.heard()
         if status == 200:
-            self.last_served = monotonic()
+            self.last_served, self.stalled = monotonic(), None
         elif status >= 500 or status in DENIED:
             self.last_failed, self.failed_with = monotonic(), status
 

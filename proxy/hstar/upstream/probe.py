@@ -26,6 +26,10 @@ class Unreachable(Exception):
     """Nothing answers, or the server is still starting."""
 
 
+class NotReady(Unreachable):
+    """Something answers, but only to say that it cannot serve."""
+
+
 @dataclass(frozen=True)
 class ProbeResponse:
     status: int
@@ -79,7 +83,7 @@ class Probe:
             raise Unreachable(f"no answer to {path}: {str(error) or type(error).__name__}") from error
         page = ProbeResponse(response.status_code, response.headers.get("server", ""), body)
         if page.status in NOT_READY:
-            raise Unreachable(f"not ready: {path} answered {page.status}")
+            raise NotReady(f"not ready: {path} answered {page.status}")
         return page
 
     async def get(self, path: str) -> Json:

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from urllib.parse import urlsplit
@@ -41,6 +41,8 @@ class Route:
     needs: frozenset[Need] = frozenset()
     session: str = ""
     """What keeps a conversation on one server of a pool."""
+    stand_in: str = ""
+    """The server's address, if it is not that one. What is cut for it stays cut only there."""
     lacking: frozenset[Form] = frozenset()
     """The forms of request that are adapted for it."""
     suspected: frozenset[Form] = frozenset()
@@ -111,9 +113,11 @@ class Upstreams:
             raise UpstreamError(502, "upstream_unreachable", message)
         return self.pools.get(name) or next(iter(self.pools.values()))
 
-    async def server_for(self, model: str) -> Server:
-        """For a request that belongs to no conversation."""
-        return await (await self.pool_for(model)).any_that_works()
+    async def server_for(
+        self, model: str, stored: str = "", headers: Mapping[str, str] | None = None
+    ) -> Server:
+        """For a request that belongs to no conversation, though it may be about a `stored` response."""
+        return await (await self.pool_for(model)).any_that_works(stored, headers or {})
 
     async def route(
         self,
@@ -123,16 +127,17 @@ class Upstreams:
         load: bool = True,
         *,
         session: str = "",
-        failed: Collection[Server] = (),
+        server: Server | None = None,
     ) -> Route:
         """`first` is the route that the client meant its own credentials for."""
         pool, session = await self.pool_for(model), first.session if first else session
         if first and first.server not in pool.servers:
             headers = without_credentials(headers)
-        server = pool.server_for(session, failed)
+        server = server or pool.ranked(session)[0]
         info = await server.catalog.describe(model, headers, load)
         config, needs = self._settings.models.get(model, _UNLISTED), server.needs.get(model, frozenset())
-        return Route(model, config, server, info, headers, needs, session)
+        stand_in = "" if len(pool.servers) == 1 or server is pool.home_of(session) else server.link.url
+        return Route(model, config, server, info, headers, needs, session, stand_in)
 
     async def search(self) -> None:
         """Look for a server on the usual loopback ports, leaving out hstar's own."""
@@ -177,7 +182,8 @@ class Upstreams:
             if server is None or (server.link.upstream, server.link.silence_seconds) != (upstream, silence):
                 server = Server(Link(member, upstream, self._transport, silence), self._spawn)
             self.servers[member] = server
-        self.pools[name] = Pool([self.servers[member] for member in members], self._spawn)
+        servers = [self.servers[member] for member in members]
+        self.pools[name] = Pool(servers, self._spawn, self._settings.frozen_after)
 
 
 async def _warn_of_trouble(server: Server) -> None:

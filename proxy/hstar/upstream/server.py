@@ -14,6 +14,8 @@ from hstar.upstream.discovery import BACKENDS
 from hstar.upstream.kinds.base import BackendSpec
 from hstar.upstream.link import Link
 
+MAX_STORED = 4096
+
 
 class Need(Enum):
     """What a model's server has shown that it needs of a rewritten history."""
@@ -28,6 +30,8 @@ class Server:
     def __init__(self, link: Link, spawn: Spawn) -> None:
         self.link, self.catalog, self.timing = link, Catalog(link, spawn), Timing()
         self.needs: LRUCache[str, frozenset[Need]] = LRUCache(MAX_MODELS)
+        self.stored: LRUCache[str, None] = LRUCache(MAX_STORED)
+        """The ids of responses that it has given, which a later request may go on from."""
 
     @property
     def is_local(self) -> bool:

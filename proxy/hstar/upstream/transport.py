@@ -53,13 +53,14 @@ class PooledTransport(httpx.AsyncBaseTransport):
         )
         while idle and idle[-1].connection.has_expired():
             await idle.pop().connection.aclose()
-        try:
-            return await self._send(sent, idle.pop().connection if idle else await _open(sent), idle)
-        except (httpx.ReadError, httpx.RemoteProtocolError):
-            if monotonic() - began > STALE_SOCKET_SECONDS:
-                raise
-            # A kept-alive socket that the server had closed. Nothing was answered, so try a new one.
-            return await self._send(sent, await _open(sent), idle)
+        if idle:
+            try:
+                return await self._send(sent, idle.pop().connection, idle)
+            except (httpx.ReadError, httpx.RemoteProtocolError):
+                # The server may have been closing it for being idle. It has no such cause to close a new one.
+                if monotonic() - began > STALE_SOCKET_SECONDS:
+                    raise
+        return await self._send(sent, await _open(sent), idle)
 
     async def aclose(self) -> None:
         if self._sweeper:

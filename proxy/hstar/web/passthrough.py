@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from contextlib import nullcontext
 from dataclasses import replace
 
@@ -34,6 +35,7 @@ _ALSO_BUSY = {"/v1/embeddings", "/embeddings", "/embedding", "/api/embed", "/api
 _ONLY_DESCRIBE = {"/tokenize", "/detokenize", "/apply-template", "/api/show", *COUNTING_ROUTES}
 _UNPINNED = _ALSO_BUSY | _ONLY_DESCRIBE | {"/v1/audio/speech", "/v1/images/generations", "/v1/moderations"}
 """These write no text, so a workspace's own model does not stand in for the one that they name."""
+_STORED_RESPONSE = re.compile(r"(?:/v1)?/responses/(?!input_tokens$|compact$)([^/]+)")
 
 
 class Passthrough:
@@ -65,7 +67,8 @@ class Passthrough:
             with exchange.until_hangup():
                 if await self._counting.serve(exchange, caller, caller.model or model, body):
                     return
-        server = await self._upstreams.server_for(model)
+        stored = _STORED_RESPONSE.match(route)
+        server = await self._upstreams.server_for(model, stored[1] if stored else "", headers)
         uses_model = generates or path in _ALSO_BUSY
         with exchange.until_hangup():
             if uses_model:

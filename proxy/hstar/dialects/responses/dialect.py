@@ -50,6 +50,17 @@ class Responses(Dialect):
             opaque=stateful or not entries or any(map(is_reference, entries)),
         )
 
+    def goes_on_from(self, body: Json) -> str:
+        """The id of something that one server holds, without which the request cannot be answered."""
+        named = (
+            body.get("previous_response_id"),
+            body.get("conversation"),
+            dig(body, str, "conversation", "id"),
+        )
+        entries = objects(body, "input")
+        referred = (entry.get("id") for entry in entries if is_reference(entry))
+        return next((each for each in (*named, *referred) if each and isinstance(each, str)), "")
+
     def items_of(self, message: Any, where: str) -> tuple[Item, ...]:
         return (read_entry(message, where),)
 
