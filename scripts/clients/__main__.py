@@ -23,15 +23,16 @@ from scripts.clients.verdict import faults_of
 @click.argument("names", nargs=-1, type=click.Choice(list(CLIENTS)))
 @click.option("--keep", is_flag=True, help="Keep the logs and requests of clients that pass, too.")
 @click.option("--by-hand", is_flag=True, help="Set each client up as docs/reference/clients.md says instead.")
-def main(folder: Path, names: tuple[str, ...], keep: bool, by_hand: bool) -> None:
-    passed = [_try(name, folder, keep, by_hand) for name in names or CLIENTS]
+@click.option("--lean", is_flag=True, help="Run each client with --lean-client.")
+def main(folder: Path, names: tuple[str, ...], keep: bool, by_hand: bool, lean: bool) -> None:
+    passed = [_try(name, folder, keep, by_hand, lean) for name in names or CLIENTS]
     sys.exit(0 if all(passed) else 1)
 
 
-def _try(name: str, folder: Path, keep: bool, by_hand: bool) -> bool:
+def _try(name: str, folder: Path, keep: bool, by_hand: bool, lean: bool) -> bool:
     client, prefix = CLIENTS[name], installed(name, folder)
     scratch = Path(tempfile.mkdtemp(prefix=f"hstar-{name}-")).resolve()
-    session = run_session(client, prefix, scratch, by_hand)
+    session = run_session(client, prefix, scratch, by_hand, lean)
     faults = list(faults_of(session))
     click.echo(f"{'FAIL' if faults else 'ok':4} {prefix.name}: {_figures(session)}")
     for fault in faults:

@@ -70,7 +70,7 @@ class Session:
         return TASK in prompt and (bool(body.get("tools")) or not self.client.uses_tools)
 
 
-def run_session(client: Client, prefix: Path, scratch: Path, by_hand: bool) -> Session:
+def run_session(client: Client, prefix: Path, scratch: Path, by_hand: bool, lean: bool) -> Session:
     """`by_hand` leaves the client to the files and the command in the docs, under a shell."""
     session, home, port = Session(client, scratch / "work"), scratch / "home", _free_port()
     program, files = client.program, client.files
@@ -93,6 +93,7 @@ def run_session(client: Client, prefix: Path, scratch: Path, by_hand: bool) -> S
     with scripted(default=session.answer, pages=listing) as model, (scratch / "client.log").open("w") as log:
         flags = ("--upstream", model.url, "--port", port, "--state-dir", scratch / "state", "--no-prewarm")
         flags += ("--window", WINDOW, "--threshold", THRESHOLD, "--ping-interval", PING_SECONDS)
+        flags += ("--lean-client",) * lean
         for arguments in client.sittings:
             command = [*HSTAR, "run", *flags, "--", *program, *arguments]
             streams = {"stdin": subprocess.PIPE, "stdout": log, "stderr": log}

@@ -124,6 +124,15 @@ def test_a_window_too_small_for_a_known_client_is_named_before_it_starts(flags, 
     assert ("too small for claude" in before, "Widen the window to 32,768" in before) == (warned, warned)
 
 
+def test_a_lean_client_keeps_its_prompt_and_the_user_is_told_what_goes(flags, tmp_path):
+    (claude := tmp_path / "claude").write_text('#!/bin/sh\necho "$@"\n')
+    claude.chmod(0o755)
+    lean, unknown = (run(*flags, "--lean-client", program, "Fix it") for program in (claude, "echo"))
+    assert re.fullmatch(r"--tools=Bash,Read,Edit,Write .* --settings \S+ Fix it\n", lean.stdout)
+    assert "claude is lean, and does without subagents, skills" in lean.stderr
+    assert (unknown.stdout, "--lean-client has no effect" in unknown.stderr) == ("Fix it\n", True)
+
+
 @pytest.fixture
 def codex(tmp_path):
     (path := tmp_path / "codex").write_text(f"#!{sys.executable}\n{ASKS}")
@@ -154,7 +163,7 @@ def test_its_help_has_a_few_flags_first_and_every_flag_once():
     parts = run("--help").stdout.split("Other options:")
     main, other = (re.findall(r"^  (--[\w-]+)", part, re.MULTILINE) for part in parts)
     assert (main[0], len(main)) == ("--upstream", 7)
-    assert sorted(main + other) == sorted(["--config", *map(flag_of, ALL_SETTINGS)])
+    assert sorted(main + other) == sorted(["--config", "--lean-client", *map(flag_of, ALL_SETTINGS)])
 
 
 def test_a_command_that_cannot_run_has_the_shells_status(flags, tmp_path):

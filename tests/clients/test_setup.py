@@ -39,6 +39,19 @@ def test_a_known_client_gets_the_model_and_no_key_on_its_command_line(program, t
         given(program, environ, BARE)
 
 
+@pytest.mark.parametrize("program", BY_PROGRAM)
+def test_a_client_is_set_up_otherwise_when_lean_only_if_the_loss_is_named(program, tmp_path):
+    environ = {"QWEN_CODE_SYSTEM_SETTINGS_PATH": str(tmp_path / "absent")}
+    differs = given(program, environ) != given(program, environ, replace(TARGET, lean=True))
+    assert differs == bool(BY_PROGRAM[program].lean_loss)
+
+
+def test_a_lean_qwen_code_still_lacks_the_tools_that_an_administrator_took_away(tmp_path):
+    (system := tmp_path / "settings.json").write_text('{"tools": {"exclude": ["web_fetch"]}}')
+    _, files = given("qwen", {"QWEN_CODE_SYSTEM_SETTINGS_PATH": str(system)}, replace(TARGET, lean=True))
+    assert {"web_fetch", "agent"} <= set(json.loads(files["settings.json"])["tools"]["exclude"])
+
+
 def test_any_other_command_gets_the_addresses_and_keeps_its_own_key():
     setup, files = given("python", {"OPENAI_API_KEY": "mine", "NO_PROXY": "lan"}, BARE)
     assert setup.variables["OPENAI_BASE_URL"] == f"{TARGET.url}/v1"

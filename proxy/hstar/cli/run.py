@@ -39,9 +39,12 @@ _ABOUT_THE_CLIENT = ("host", "port", "default_model")
 
 @click.command("run", cls=FewFirst, context_settings={"allow_interspersed_args": False})
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+@click.option(
+    "--lean-client", is_flag=True, help="Have the agent leave out the features that weigh most on its prompt."
+)
 @with_settings(*ALL_SETTINGS)
 @reporting(LaunchError)
-def command(settings: Settings, command: Sequence[str]) -> None:
+def command(settings: Settings, command: Sequence[str], lean_client: bool) -> None:
     """Run an agent through hstar: `hstar run -- claude`.
 
     Starts hstar, or joins one that is serving, and gives COMMAND its address. claude, codex, opencode, pi,
@@ -57,10 +60,10 @@ def command(settings: Settings, command: Sequence[str]) -> None:
     source = click.get_current_context().get_parameter_source
     flagged = [name for name in ("config", *ALL_SETTINGS) if source(name) is ParameterSource.COMMANDLINE]
     _log_to_file(settings)
-    sys.exit(run_tuned(_run(settings, command, flagged)))
+    sys.exit(run_tuned(_run(settings, command, flagged, lean_client)))
 
 
-async def _run(settings: Settings, command: Sequence[str], flagged: Sequence[str]) -> int:
+async def _run(settings: Settings, command: Sequence[str], flagged: Sequence[str], lean: bool) -> int:
     from hstar.launch.host import hosting
 
     # An hstar that is serving has its own settings, so flags ask for another, unless they name its port.
@@ -77,17 +80,19 @@ async def _run(settings: Settings, command: Sequence[str], flagged: Sequence[str
             _say(f"{'joined' if host.joined else 'started'}{chosen}. Watch it at {host.url}/hstar/")
             if host.joined and for_hstar:
                 _say(f"it keeps its own settings, so these have no effect: {', '.join(for_hstar)}")
+            if lean:
+                _say(_lean_loss(program, client))
             if client:
-                await _warn_of_window(program, client, window)
+                await _warn_of_window(program, client, window, lean)
             began = time.time()
             with TemporaryDirectory(prefix="hstar-") as folder:
                 files = LocalFiles(Path(folder))
-                launch = Launch(host.url, host.key, models, window, os.environ, command[1:], files)
+                launch = Launch(host.url, host.key, models, window, os.environ, command[1:], files, lean)
                 status = await _run_program(command[0], client, launch)
             await _sum_up(host, began)
             return status
     # Only an hstar that is running can tell the window, and only a new one can narrow it.
-    return await _run(_narrowed(settings, model, client.widest_window), command, flagged)
+    return await _run(_narrowed(settings, model, client.widest_window), command, flagged, lean)
 
 
 def _narrowed(settings: Settings, model: str, window: int | None) -> Settings:
@@ -95,9 +100,17 @@ def _narrowed(settings: Settings, model: str, window: int | None) -> Settings:
     return settings.model_copy(update={"models": settings.models | {model: narrow}})
 
 
-async def _warn_of_window(program: str, client: Client, window: int | None) -> None:
-    if crowding := crowding_of(client.usual_head, window):
-        _say(f"the window is too small for {program}. {crowding}")
+def _lean_loss(program: str, client: Client | None) -> str:
+    if client and client.lean_loss:
+        return f"{program} is lean, and does without {client.lean_loss}."
+    return f"hstar knows no lean set-up for {program}, so --lean-client has no effect."
+
+
+async def _warn_of_window(program: str, client: Client, window: int | None, lean: bool) -> None:
+    """A lean client's head is judged once it has been measured."""
+    if not lean and (crowding := crowding_of(client.usual_head, window)):
+        advice = " --lean-client does that." if client.lean_loss else ""
+        _say(f"the window is too small for {program}. {crowding}{advice}")
     elif client.may_compact_in(window):
         _say(
             f"{program} may compact by itself in a window of {window:,}. "

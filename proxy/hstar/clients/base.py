@@ -27,6 +27,8 @@ class Client(ABC):
     """Tokens of system prompt and tools in an empty project, where they are enough to crowd a window."""
     widest_window: int | None = None
     """In a wider one it may compact before hstar does, whatever it is told."""
+    lean_loss: str | None = None
+    """What the user gives up in its lean set-up, if it has one."""
     passing_notes: tuple[str, ...] = ()
     """How the notes begin that it adds to the end of the newest user message, and takes back at the next."""
 

@@ -22,6 +22,12 @@ _OWN_TEXT = re.compile(
 )
 """Claude Code writes these in the user's role, and older versions set no flag on them."""
 _SLASH_ARGUMENTS = re.compile(r"<command-args>(.*)</command-args>", re.DOTALL)
+# --tools takes every word that follows it, so it must not come last.
+_LEAN_FLAGS = (
+    "--tools=Bash,Read,Edit,Write",
+    "--disable-slash-commands",
+    "--exclude-dynamic-system-prompt-sections",
+)
 
 
 class ClaudeCode(LoggingClient):
@@ -33,6 +39,7 @@ class ClaudeCode(LoggingClient):
         "set DISABLE_AUTO_COMPACT=1 and raise CLAUDE_CODE_MAX_CONTEXT_TOKENS",
     )
     usual_head = 12_000
+    lean_loss = "subagents, skills, slash commands, and its own tools other than Bash, Read, Edit and Write"
 
     def set_up(self, launch: Launch) -> Overrides:
         tiers = (f"ANTHROPIC_DEFAULT_{tier}_MODEL" for tier in _TIERS)
@@ -53,7 +60,8 @@ class ClaudeCode(LoggingClient):
         # Naming a mode instead would override a stricter one of theirs.
         if launch.value_of("--permission-mode") != "auto":
             settings["disableAutoMode"] = "disable"
-        return Overrides(["--settings", launch.files.write("settings.json", json.dumps(settings))], variables)
+        flags = ["--settings", launch.files.write("settings.json", json.dumps(settings))]
+        return Overrides([*_LEAN_FLAGS, *flags] if launch.lean else flags, variables)
 
     def wrote(self, record: Json) -> bool:
         return "parentUuid" in record

@@ -13,6 +13,7 @@ from hstar.messages.items import Item, Role
 
 _OWN_NOTE = re.compile(r"\s*+(?:<(?:[a-z]+_\w+|skill)>|# AGENTS\.md instructions)")
 """Codex sends these in the user's role, but they start no turn."""
+_OFF_WHEN_LEAN = ("agents.enabled", "features.goals", "skills.include_instructions")
 
 
 class Codex(LoggingClient):
@@ -20,6 +21,7 @@ class Codex(LoggingClient):
     programs = ("codex",)
     usual_head = 10_000
     widest_window = 250_000
+    lean_loss = "subagents, goals and skills"
     own_compaction = OwnCompaction(
         "codex",
         "Another language model started to solve this problem and produced a summary",
@@ -42,6 +44,8 @@ class Codex(LoggingClient):
             "model_auto_compact_token_limit_scope": "body_after_prefix",
             "web_search": "disabled",  # a tool that only OpenAI's servers have
         }
+        if launch.lean:
+            options |= dict.fromkeys(_OFF_WHEN_LEAN, False)
         return Overrides(
             [f"--config={name}={json.dumps(value, ensure_ascii=False)}" for name, value in options.items()]
         )

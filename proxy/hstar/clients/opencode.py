@@ -28,6 +28,7 @@ class Opencode(Client):
         "set compaction.auto and compaction.prune to false in opencode.json",
     )
     usual_head = 7_000
+    lean_loss = "subagents, skills, the to-do list and fetching web pages"
     passing_notes = ("<system-reminder>\n# Plan Mode", "<system-reminder>\nYour operational mode has changed")
 
     def set_up(self, launch: Launch) -> Overrides:
@@ -37,11 +38,13 @@ class Opencode(Client):
             "options": {"baseURL": launch.v1, "apiKey": f"{{env:{KEY_VARIABLE}}}"},
             "models": {model: {"limit": limit} for model in launch.models},
         }
-        ours = {
+        ours: Json = {
             "model": f"hstar/{launch.model}",
             "provider": {"hstar": provider},
             "compaction": {"auto": False, "prune": False},
         }
+        if launch.lean:  # not under `permission`, where it could replace a rule of the user's
+            ours["tools"] = dict.fromkeys(("task", "skill", "todowrite", "webfetch"), False)
         variable = "OPENCODE_CONFIG_CONTENT"
         return Overrides(
             variables={variable: laid_over(launch.environ.get(variable, "").encode(), variable, ours)}

@@ -5,6 +5,7 @@ from posixpath import dirname, join
 
 from hstar.clients.base import Client, OwnCompaction
 from hstar.clients.setup import HUGE_WINDOW, Launch, LaunchError, Overrides, laid_over
+from hstar.jsonio import Json
 
 _SYSTEM_FOLDER = "/Library/Application Support/QwenCode" if sys.platform == "darwin" else "/etc/qwen-code"
 
@@ -18,14 +19,17 @@ class QwenCode(Client):
         "raise model.generationConfig.contextWindowSize in settings.json",
     )
     usual_head = 17_000
+    lean_loss = "subagents, goals and skills"
 
     def set_up(self, launch: Launch) -> Overrides:
         never = {"toolResultsThresholdMinutes": -1, "toolResultsTotalCharsThreshold": -1}
-        ours = {
+        ours: Json = {
             "security": {"auth": {"selectedType": "openai"}},
             "model": {"name": launch.model, "generationConfig": {"contextWindowSize": HUGE_WINDOW}},
             "context": {"clearContextOnIdle": never},
         }
+        if launch.lean:
+            ours["tools"] = {"exclude": ["agent", "list_agents", "skill", "get_goal", "update_goal"]}
         # Only the system's settings outrank the user's. An administrator's must stay in force beside ours.
         variable, defaults = "QWEN_CODE_SYSTEM_SETTINGS_PATH", "QWEN_CODE_SYSTEM_DEFAULTS_PATH"
         system = launch.environ.get(variable) or f"{_SYSTEM_FOLDER}/settings.json"
@@ -39,5 +43,5 @@ class QwenCode(Client):
                 # Or it would look for them beside our file.
                 defaults: launch.environ.get(defaults) or join(dirname(system), "system-defaults.json"),
                 "OPENAI_MODEL": launch.model,
-            }
+            },
         )

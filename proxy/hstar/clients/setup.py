@@ -45,6 +45,8 @@ class Launch:
     environ: Mapping[str, str]
     arguments: Sequence[str]
     files: Files
+    lean: bool = False
+    """The client is to leave out what it can do without."""
 
     @property
     def v1(self) -> str:
@@ -82,6 +84,8 @@ def laid_over(theirs: bytes, origin: str, ours: Json) -> str:
 
 
 def _merged(under: object, over: object) -> object:
+    if isinstance(under, list) and isinstance(over, list):
+        return [*under, *over]
     if not (isinstance(under, dict) and isinstance(over, dict)):
         return over
     return under | {name: _merged(under.get(name), value) for name, value in over.items()}
