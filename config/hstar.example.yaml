@@ -8,6 +8,7 @@
 #labels: {hardware: rtx-4090, kv_cache: q8_0}
 ## For the ledger: what an hour of this server's time costs.
 #price_per_hour: 0.40
+#currency: EUR
 
 #host: 127.0.0.1
 #port: 8484

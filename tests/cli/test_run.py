@@ -84,7 +84,7 @@ def test_the_streams_and_the_exit_status_are_the_clients(flags, backend, tmp_pat
     assert first == f"hstar: started. Watch it at {result.stdout.strip()}/hstar/"
     assert last.startswith("hstar: 1 request, 0 compactions; the model took ")
     assert backend.bodies[0]["messages"][0]["content"] == "Hello"
-    assert len(stored_rows(tmp_path)) == 1
+    assert [row.folder for row in stored_rows(tmp_path)] == [str(Path.cwd())]
     assert "200 ok" in (tmp_path / "run.log").read_text()
 
 

@@ -154,3 +154,10 @@ def test_the_latest_rows_of_one_workspace_are_found_behind_any_number_of_others(
     assert store.latest_rows(2, workspace=name) == mine[1:]
     assert store.latest_rows(9, workspace=name, run="a") == mine[::2]
     assert store.latest_rows(9, since=now - 8.5, workspace=name) == mine[2:]
+
+
+def test_rows_are_counted_by_the_hour(connect):
+    store, start = connect(), 1_800_000_000
+    assert store.rows_by_hour() == {}
+    store.add_rows([row(time=start + offset) for offset in (0, 3599.999, 3600, 36_000.5)])
+    assert store.rows_by_hour() == {start: 2, start + 3600: 1, start + 36_000: 1}

@@ -12,3 +12,7 @@ def text_of(page):
 def messages_named(page):
     """What each of a run's buttons would send."""
     return re.findall(r'name="message" value="([^"]+)"', page)
+
+
+def page_of(agent):
+    return f"/hstar/runs/{agent.noted('run')[-1]}"

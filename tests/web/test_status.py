@@ -5,7 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hstar.runs.labels import Label
 from hstar.telemetry.account import Account
+from hstar.telemetry.tally import Sheet
 from hstar.web.status.charts import MAX_INTERVALS, Axis, cost_chart, sawtooth, size_chart, speed_chart
 from hstar.web.status.page import PAGE_RUNS, Surroundings, render_status
 from tests.support.ledger import row
@@ -14,7 +16,7 @@ from tests.support.profiles import report
 
 
 def told(rows=(), profiles=(), **options):
-    return text_of(render_status(profiles, rows, Surroundings(), **options))
+    return text_of(render_status(profiles, Sheet.of(rows), Surroundings(), **options))
 
 
 @pytest.mark.parametrize(
@@ -85,25 +87,34 @@ def test_the_newest_runs_come_first_and_the_rest_can_be_reached():
     assert "Show more of the other 20" in told(rows)
     assert len(listed(shown=30)) == 30
     assert listed(query="MODEL-1 talk-2") == [28, 25, 22]
-    assert "No run in the latest 31 requests matches" in told(rows, query="absent")
+    assert "None of the 30 runs matches" in told(rows, query="absent")
 
 
 def test_rows_from_before_runs_had_ids_go_by_their_conversation():
-    page = render_status([], [row(conversation="old", action="compact")] * 2, Surroundings())
+    page = render_status([], Sheet.of([row(conversation="old", action="compact")] * 2), Surroundings())
     assert page.count("<code>old</code>") == 1
     assert "/hstar/runs/" not in page
 
 
 def test_users_text_stays_text():
     markup = '"><marquee>{{ 7 * 7 }}'
-    named = row(conversation=markup, run=markup, model_used=markup, task_type=markup)
-    page = render_status([report(markup)], [named], Surroundings(markup, markup, [markup], [markup]), markup)
+    named = row(conversation=markup, run=markup, model_used=markup, task_type=markup, client=markup)
+    around = Surroundings(markup, markup, [markup], [markup], labels={markup: Label(markup, markup)})
+    page = render_status([report(markup)], Sheet.of([named]), around, markup)
     assert "<marquee" not in page
-    assert page.count("&lt;marquee&gt;{{ 7 * 7 }}") == 8
+    assert page.count("&lt;marquee&gt;{{ 7 * 7 }}") == 12
 
 
-def test_the_page_says_why_h_star_is_past_the_lowest_point():
-    assert "H* is later, because that keeps more history" in told(profiles=[report(prefer="memory")])
+@pytest.mark.parametrize("growth", [20_000, 60_000])
+def test_the_page_says_what_a_late_h_star_costs(growth):
+    profile = report(min_growth=growth)
+    told_excess = int(
+        re.search(r"keeps more history and takes (\d+)% more time", told(profiles=[profile]))[1]
+    )
+    at_threshold = min(profile.costs, key=lambda point: abs(point[0] - profile.targets.threshold))[1]
+    assert told_excess == pytest.approx(
+        100 * at_threshold / min(cost for _, cost in profile.costs) - 100, abs=2
+    )
 
 
 def test_a_runs_chart_starts_from_zero_and_marks_each_compaction():
@@ -131,13 +142,9 @@ def test_one_wild_observation_does_not_flatten_a_chart():
 
 
 def test_the_sawtooth_falls_where_a_compaction_did():
-    sent, forwarded = sawtooth(
-        [
-            row(original_tokens=50, input_tokens=50),
-            row(original_tokens=100, input_tokens=0),
-            row(original_tokens=200, input_tokens=20),
-        ]
-    )
+    sizes = [(50, 50), (100, 0), (200, 20)]
+    sheet = Sheet.of(row(run="a", original_tokens=sent, input_tokens=seen) for sent, seen in sizes)
+    sent, forwarded = sawtooth(sheet.runs["a"].sizes)
     assert (sent, forwarded) == ("0.0,25.5 220.0,0.0", "0.0,25.5 220.0,30.6")
 
 

@@ -143,8 +143,13 @@ def _account_of(account: Account, steering: Steering) -> Iterator[str]:
         row = compaction.row
         yield ""
         yield f"Turn {count(row.turn)}, {moment(row.time)}: {compaction.sizes}. {compaction.why}"
-        for kind, stayed, went in compaction.kinds:
-            yield f"  {kind:<20} {stayed:>9,} stayed {went:>9,} went"
+        if compaction.messages:
+            yield f"  {compaction.messages}"
+        scope = ", of the whole history" if compaction.is_of_whole_history else ""
+        for kind, stayed, went, back in compaction.kinds:
+            yield f"  {kind:<20} {stayed:>9,} stayed {went:>9,} went" + (
+                f" {back:>9,} came back" if back else scope
+            )
         if row.instructions_dropped:
             yield f"  {plural(row.instructions_dropped, 'instruction')} did not fit."
     if account.misses:

@@ -107,7 +107,7 @@ def command(
         records = (dict(zip(names, key, strict=True)) | asdict(totals) for key, totals in groups)
         write([*names, *_names_of(Totals)], records)
     else:
-        _print_table(names, group(rows, names))
+        _print_table(names, group(rows, names), settings.currency)
     sys.stdout.flush()  # here, where click ends quietly if the reader has gone
 
 
@@ -151,14 +151,14 @@ def _cell(value: Any) -> Any:
     if isinstance(value, dict):
         value = " ".join(f"{name}={part}" for name, part in value.items())
     elif isinstance(value, list):
-        value = " ".join(value)
+        value = " ".join(map(str, value))
     if not isinstance(value, str):
         return _rounded(value)
     text = display.printable(value)
     return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) else text
 
 
-def _print_table(names: Sequence[str], groups: dict[tuple[str, ...], Totals]) -> None:
+def _print_table(names: Sequence[str], groups: dict[tuple[str, ...], Totals], currency: str | None) -> None:
     if not groups:
         click.echo("No turns to show.")
         return
@@ -169,7 +169,8 @@ def _print_table(names: Sequence[str], groups: dict[tuple[str, ...], Totals]) ->
     for name in names:
         table.add_column(name.replace("_", " ").capitalize(), overflow="fold")
     for column in known:
-        table.add_column(COLUMNS[column][0], justify="right", no_wrap=True)
+        unit = f"\n({display.printable(currency)})" if column == "cost" and currency else ""
+        table.add_column(Text(COLUMNS[column][0] + unit), justify="right", no_wrap=True)
     for key, totals in groups.items():
         labels = [Text(display.printable(value) or display.UNKNOWN) for value in key]
         table.add_row(*labels, *(COLUMNS[column][1](getattr(totals, column)) for column in known))

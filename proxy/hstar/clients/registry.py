@@ -14,6 +14,7 @@ from hstar.messages.items import Item
 from hstar.messages.steps import end_of_task
 
 UNKNOWN_CLIENT = "unknown"
+LONGEST_NAME = 40
 CLIENTS = (ClaudeCode(), Codex(), Opencode(), Pi(), QwenCode(), Aider(), MiniSweAgent())
 BY_PROGRAM = {program: client for client in CLIENTS for program in client.programs}
 LOGGING = [client for client in CLIENTS if isinstance(client, LoggingClient)]
@@ -31,6 +32,12 @@ def summarised_by(items: Sequence[Item]) -> str | None:
 def client_named(user_agent: str) -> str:
     known = (name for name, own in _COMPACTING.items() if user_agent.lower().startswith(own.user_agent))
     return next(known, UNKNOWN_CLIENT)
+
+
+def name_in(user_agent: str) -> str | None:
+    """A client that is not known goes by its product's name, which may be only its library's."""
+    known = client_named(user_agent)
+    return user_agent.partition("/")[0][:LONGEST_NAME] or None if known == UNKNOWN_CLIENT else known
 
 
 def complaint(client: str) -> str:

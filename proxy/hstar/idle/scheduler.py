@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 from hstar.background.tasks import Tasks
 from hstar.conversation.cell import StateCell
 from hstar.conversation.decide import Reason
-from hstar.conversation.prompt import Prompt
+from hstar.conversation.prompt import Prompt, Rendered
 from hstar.upstream.server import Server
 
 MIN_STREAK = 3
@@ -53,6 +53,8 @@ class WarmUp:
     reason: Reason | None = None
     """For the compaction before it, if there was one."""
     summary_seconds: float | None = None
+    replaced: Rendered | None = None
+    """The plan that was in force before it."""
 
 
 Work = Callable[[], Coroutine[Any, Any, WarmUp | None]]

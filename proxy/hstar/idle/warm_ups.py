@@ -125,7 +125,12 @@ class WarmUps:
             return None
         self.announce(routed, change)
         done = await (prefill() if prefill else self.prefill(routed, change.after))
-        return done and replace(done, reason=change.reason, summary_seconds=change.summary_seconds)
+        return done and replace(
+            done,
+            reason=change.reason,
+            summary_seconds=change.summary_seconds,
+            replaced=before.prompt.rendered,
+        )
 
     def announce(self, routed: RoutedRequest, change: Change) -> None:
         self.publish(routed.workspace, routed.conversation_id, routed.route.info.model, change.event)

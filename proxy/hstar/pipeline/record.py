@@ -9,9 +9,10 @@ from time import monotonic, time
 from cachetools import LRUCache, cached
 
 from hstar.adaptations import Adaptation
-from hstar.clients.registry import complaint, remedy
+from hstar.clients.registry import complaint, name_in, remedy
 from hstar.conversation.identity import MAX_RUNS, Kin
 from hstar.conversation.misses import Reading, miss_of_turn
+from hstar.conversation.prompt import Prompt
 from hstar.dialects.base import Dialect, Usage
 from hstar.errors import RequestError
 from hstar.learning.curves import Speeds
@@ -21,7 +22,7 @@ from hstar.pipeline.repair import Repaired
 from hstar.pipeline.turn import Attempt, Caller, History, Rewrite, Turn
 from hstar.policy.budget import Budget
 from hstar.preamble.sizes import sizes_of
-from hstar.runs.contents import stayed_and_went
+from hstar.runs.contents import lost_and_regained, not_whole, stayed_and_went
 from hstar.runs.crowding import Crowding, crowding_of
 from hstar.store.ledger import Ledger
 from hstar.store.rows import LedgerRow
@@ -77,6 +78,8 @@ class Journal:
 
 def record(ledger: Ledger, runs: Runs, metrics: Metrics, journal: Journal, status: int | None) -> None:
     row = _row_of(journal, status)
+    with contained(metrics, "pages"):
+        _add_for_pages(row, runs, journal)
     if (rewrite := journal.rewrite) and rewrite.cost:
         with contained(metrics, "compaction"):
             _add_compaction(row, rewrite, journal.events)
@@ -95,8 +98,25 @@ def record(ledger: Ledger, runs: Runs, metrics: Metrics, journal: Journal, statu
         runs.resolver.replied(history.run, journal.response.reply)
     elif history:
         runs.resolver.abandon(history.run)
-    if row.run and rewrite and journal.turn and journal.caller.tuning.inspect:
-        runs.prompts.hold(row.workspace, row.run, rewrite.sent, len(journal.turn.raw))
+
+
+def _add_for_pages(row: LedgerRow, runs: Runs, journal: Journal) -> None:
+    turn, history, rewrite, inspect = (
+        journal.turn,
+        journal.history,
+        journal.rewrite,
+        journal.caller.tuning.inspect,
+    )
+    if not (turn and history):
+        return
+    row.client, row.folder = name_in(turn.headers.get("user-agent", "")), runs.folder
+    if not history.is_side_request:
+        runs.prompts.label(row.workspace, history.run.id, history.transcript, inspect)
+    if rewrite and (journal.response or journal.hung_up):
+        row.messages = len(history.transcript.items)
+        row.messages_removed, row.messages_shortened = (each or None for each in not_whole(rewrite.sent))
+        if inspect:
+            runs.prompts.hold(row.workspace, history.run.id, rewrite.sent, len(turn.raw))
 
 
 def _estimate_of_drafts(metrics: Metrics, journal: Journal, row: LedgerRow) -> Callable[[], None] | None:
@@ -120,6 +140,7 @@ def _row_of(journal: Journal, status: int | None) -> LedgerRow:
         dialect=journal.dialect.name,
         outcome=journal.outcome,
         status=status,
+        error=journal.error.code if journal.error else None,
         total_seconds=monotonic() - journal.arrived,
         fallbacks=sum(event.kind == "fallback" for event in journal.events),
         adaptations=[each.value for each in journal.adaptations] or None,
@@ -169,8 +190,10 @@ def _add_compaction(row: LedgerRow, rewrite: Rewrite, events: list[Event]) -> No
     prompt, scaled = rewrite.assessment.prompt, rewrite.assessment.calibration.scaled
     sizes_before = (event.details["tokens_before"] for event in events if event.kind == "compaction")
     row.compaction_reason, row.tokens_before = rewrite.reason, next(sizes_before, None)
-    row.tokens_stayed, row.tokens_went = (
-        {kind.value: scaled(size) for kind, size in sizes.items()} for sizes in stayed_and_went(prompt)
+    before = Prompt(prompt.transcript, rewrite.replaced and rewrite.replaced.carried_to(prompt.transcript))
+    row.tokens_stayed, row.tokens_went, row.tokens_lost, row.tokens_regained = (
+        {kind.value: scaled(size) for kind, size in sizes.items()}
+        for sizes in (*stayed_and_went(prompt), *lost_and_regained(before, prompt))
     )
     row.instructions_dropped = prompt.plan.instructions_dropped if prompt.plan else None
 
@@ -238,7 +261,7 @@ def _log(journal: Journal, row: LedgerRow) -> None:
         "threshold": row.threshold,
         "seconds": f"{row.total_seconds:.2f}",
         "would_save" if journal.caller.tuning.shadow else "est_saved": f"{saved:.2f}" if saved else None,
-        "error": journal.error.code if journal.error else None,
+        "error": row.error,
     }
     told = [f"{name}={value}" for name, value in facts.items() if value is not None]
     told += [f"{event.kind}({printable(event.spelled(', ')[:EVENT_CHARS])})" for event in journal.events]

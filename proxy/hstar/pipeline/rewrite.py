@@ -182,7 +182,13 @@ def _after_earlier(rewrite: Rewrite, earlier: Rewrite) -> Rewrite:
         and earlier.assessment.prompt.plan == rewrite.assessment.prompt.plan
         and earlier.action != "pass"
     ):
-        rewrite = replace(rewrite, action=earlier.action, reason=earlier.reason, cost=earlier.cost)
+        rewrite = replace(
+            rewrite,
+            action=earlier.action,
+            reason=earlier.reason,
+            cost=earlier.cost,
+            replaced=earlier.replaced,
+        )
     return replace(rewrite, summary_seconds=earlier.summary_seconds, prewarm_seconds=earlier.prewarm_seconds)
 
 
@@ -197,6 +203,7 @@ def _after_warm_up(rewrite: Rewrite, warm_up: WarmUp, arrived: float) -> Rewrite
         rewrite,
         action="compact",
         reason=warm_up.reason,
+        replaced=warm_up.replaced,
         cost=CompactionCost(making, max(0.0, warm_up.ended - arrived) - making, warm_up.tokens),
         summary_seconds=warm_up.summary_seconds,
     )
@@ -215,5 +222,6 @@ def _after_change(rewrite: Rewrite, change: Change, emit: Emit) -> Rewrite:
         action="shadow" if shadow else "trim" if change.reason == "limits" else "compact",
         cost=CompactionCost(cost.making_seconds + change.seconds, cost.warming_seconds),
         reason=change.reason,
+        replaced=rewrite.replaced if rewrite.cost else change.before.prompt.rendered,
         summary_seconds=change.summary_seconds or rewrite.summary_seconds,
     )

@@ -96,6 +96,7 @@ class Pipeline:
         has_room = partial(self.rewriter.has_room, turn, history)
         failover = Failover(settings, self.upstreams, turn, relay, has_room, emit)
         attempt, response = await self._until_answered(turn, relay, failover, journal, emit)
+        attempt.route.server.chats.answered()
         if attempt.route.suspected and not (attempt.plain or attempt.backed_out):  # or that was the cure
             self.adapter.note(attempt.route, turn.dialect, attempt.route.suspected, Support.REFUSED)
         if history and self.adapter.estimated_for.pop(history.run.name, False):
@@ -127,6 +128,7 @@ class Pipeline:
                 journal.response = await failover.unless_frozen(route.server, sending())
                 return attempt, journal.response
             except UpstreamError as error:
+                route.server.chats.failed(error)
                 if relay.begun:
                     raise
                 wider = attempt and await failover.wider_than(attempt, error)

@@ -10,7 +10,7 @@ from hstar.conversation.decide import Assessment, Reason, Rules
 from hstar.conversation.forwarding import forwarded
 from hstar.conversation.identity import Kin, Kinship, Run
 from hstar.conversation.memory import Conversation
-from hstar.conversation.prompt import Prompt
+from hstar.conversation.prompt import Prompt, Rendered
 from hstar.conversation.savings import CompactionCost
 from hstar.dialects.base import Dialect, Request
 from hstar.dialects.fit.fitting import Fitted
@@ -49,6 +49,11 @@ class Caller:
     @property
     def has_model_rules(self) -> bool:
         return bool(self.model) or any(self.allow_lists)
+
+    @property
+    def is_confined(self) -> bool:
+        """Its workspace has rules of its own, so other workspaces may have models that it has not."""
+        return bool(self.model) or any(self.allow_lists[1:])
 
     def may_use(self, model: str) -> bool:
         """Whether it gets this model by asking for it. A fallback need only be allowed."""
@@ -140,6 +145,8 @@ class Rewrite:
     """None unless this is the first request after a compaction."""
     reason: Reason | None = None
     """For that compaction."""
+    replaced: Rendered | None = None
+    """The plan that was in force before it."""
     summary_seconds: float | None = None
     prewarm_seconds: float | None = None
     prewarm_wait: float = 0.0

@@ -1,17 +1,24 @@
 """The client's history beside the prompt that the model saw: what became of each message."""
 
+import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from hstar.compaction.plan import Plan, Span
+from hstar.compaction.plan import Plan, Span, gaps_of
 from hstar.conversation.prompt import Prompt
 from hstar.messages.items import Item, Role
 from hstar.messages.speakers import is_output
 
 ALL_BUT_SPACING = 0.97
+MOST_ESCAPINGS = 3
+
+_ESCAPES = re.compile(r'(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4}))+')
+
+Stretches = list[list[int]]
+"""Positions of messages: the first and the last of each unbroken stretch."""
 
 
 class Kind(StrEnum):
@@ -39,6 +46,10 @@ class Message:
     share: float
     """How much of its text is anywhere in the prompt."""
 
+    @property
+    def size_seen(self) -> int:
+        return self.sent.size if self.fate is Fate.QUOTED else round(self.sent.size * self.share)
+
 
 def messages_of(prompt: Prompt) -> Iterator[Message]:
     transcript, seen = prompt.transcript, dict(prompt.kept())
@@ -58,10 +69,40 @@ def stayed_and_went(prompt: Prompt) -> tuple[Counter[Kind], Counter[Kind]]:
     """Estimated tokens of each kind, before calibration."""
     stayed, went = Counter[Kind](), Counter[Kind]()
     for message in messages_of(prompt):
-        kept = message.sent.size if message.fate is Fate.QUOTED else round(message.sent.size * message.share)
-        stayed[message.kind] += kept
-        went[message.kind] += message.sent.size - kept
+        stayed[message.kind] += message.size_seen
+        went[message.kind] += message.sent.size - message.size_seen
     return stayed, went
+
+
+def lost_and_regained(before: Prompt, after: Prompt) -> tuple[Counter[Kind], Counter[Kind]]:
+    """Likewise, between two prompts for the same history."""
+    lost, regained = Counter[Kind](), Counter[Kind]()
+    for old, new in zip(messages_of(before), messages_of(after), strict=True):
+        lost[new.kind] += max(0, old.size_seen - new.size_seen)
+        regained[new.kind] += max(0, new.size_seen - old.size_seen)
+    return lost, regained
+
+
+def not_whole(prompt: Prompt) -> tuple[Stretches, Stretches]:
+    """The messages that are removed, and those that are shortened."""
+    transcript, plan, cut = prompt.transcript, prompt.plan, set[int]()
+    if transcript.shaped:
+        pairs = enumerate(zip(transcript.originals, transcript.items, strict=True))
+        cut = {index for index, (sent, item) in pairs if item.size < sent.size}
+    if plan is None:
+        return [], stretches_of(cut)
+    cut |= {edit.item for edit in plan.edits if not plan.keeps_whole(edit.item)}
+    return [[start, end - 1] for start, end in plan.gaps], stretches_of(
+        at for at in cut if not plan.drops(at)
+    )
+
+
+def stretches_of(positions: Iterable[int]) -> Stretches:
+    return [[start, end - 1] for start, end in gaps_of(sorted(positions))]
+
+
+def positions_in(stretches: Stretches | None) -> set[int]:
+    return {position for first, last in stretches or () for position in range(first, last + 1)}
 
 
 def text_of(item: Item) -> str:
@@ -75,6 +116,19 @@ def text_of(item: Item) -> str:
 def pattern_for(words: str) -> re.Pattern[str] | None:
     """These words in this order, whatever their case and the space between them."""
     return re.compile(r"\s+".join(map(re.escape, words.split())), re.I) if words.strip() else None
+
+
+def search(pattern: re.Pattern[str], text: str) -> re.Match[str] | None:
+    """Also in the text as it reads once JSON's escapes are undone, as a nested argument has them."""
+    for _ in range(MOST_ESCAPINGS):
+        if (found := pattern.search(text)) or text == (text := _ESCAPES.sub(_unescaped, text)):
+            return found
+    return pattern.search(text)
+
+
+def _unescaped(escapes: re.Match[str]) -> str:
+    plain: str = json.loads(f'"{escapes[0]}"')
+    return plain.encode(errors="replace").decode()
 
 
 def _kind(items: Sequence[Item], index: int) -> Kind:

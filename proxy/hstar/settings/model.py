@@ -119,6 +119,8 @@ class Settings(Tuning):
     """Mark the system prompt and tools for its cache, with this lifetime."""
     price_per_hour: NonNegativeFloat | None = None
     """What an hour of its time costs."""
+    currency: str | None = None
+    """The name of the currency that all prices are in, to show beside costs."""
     slot_disk_gb: NonNegativeFloat = 8
     """Gigabytes of saved slots for each model on a llama.cpp with --slot-save-path. 0 saves none."""
 

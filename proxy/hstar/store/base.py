@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from hstar.store.rows import FormatError, LedgerRow
 
+SECONDS_PER_HOUR = 3600
 SECONDS_PER_DAY = 86_400
 RENEWALS_PER_LIFETIME = 100
 PROBATION_SECONDS = SECONDS_PER_DAY
@@ -79,6 +80,10 @@ class Store(ABC):
     @abstractmethod
     def latest_rows(self, limit: int, since: float = 0, **having: str) -> list[LedgerRow]:
         """The newest ledger rows whose fields have these values, oldest first."""
+
+    @abstractmethod
+    def rows_by_hour(self) -> dict[int, int]:
+        """The number of ledger rows in each hour that has any, by the hour's start."""
 
     def expire(self, trust_clock: bool = False) -> None:
         """Remove unused plans and old ledger rows."""

@@ -2,14 +2,17 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 
+from hstar.errors import RequestError
 from hstar.store.async_store import AsyncStore
 from hstar.store.rows import LedgerRow
 
 MAX_UNWRITTEN = 10_000
 """While the store is down. Past this the oldest rows are lost."""
-RECENT_ROWS = 5000
+MOST_ROWS = 100_000
+"""That are read at once, which is more than any run has."""
 MAX_COMPLETIONS = 16
 """For one batch. It bounds their work on a busy proxy, where the latest rows stand for the rest."""
 
@@ -37,13 +40,24 @@ class Ledger:
             if rows and not await self._store.write(lambda store: store.add_rows(rows)):
                 self._unwritten = deque([*rows, *self._unwritten], maxlen=MAX_UNWRITTEN)
 
-    async def recent(self, since: float = 0, **having: str) -> list[LedgerRow]:
-        """The newest rows whose fields have these values, oldest first."""
+    @asynccontextmanager
+    async def paused(self) -> AsyncIterator[list[LedgerRow]]:
+        """The rows that the store lacks, and will for as long as the block lasts."""
         async with self._busy:
-            stored = await self._store.read(lambda store: store.latest_rows(RECENT_ROWS, since, **having))
-            unwritten = [
-                row
-                for row in self._unwritten
-                if row.time >= since and all(getattr(row, name) == value for name, value in having.items())
-            ]
-        return [*(stored or ()), *unwritten][-RECENT_ROWS:]
+            yield list(self._unwritten)
+
+    async def recent(self, since: float = 0, *, or_some: bool = False, **having: str) -> list[LedgerRow]:
+        """The newest rows whose fields have these values, oldest first.
+
+        If the store is failing it raises RequestError, or with `or_some` gives the rows that are still here.
+        """
+        async with self.paused() as unwritten:
+            stored = await self._store.read(lambda store: store.latest_rows(MOST_ROWS, since, **having))
+        if stored is None and not or_some:
+            raise RequestError(503, "store_failing", "The store is failing, so the ledger cannot be read.")
+        newest = (
+            row
+            for row in unwritten
+            if row.time >= since and all(getattr(row, name) == value for name, value in having.items())
+        )
+        return [*(stored or ()), *newest][-MOST_ROWS:]

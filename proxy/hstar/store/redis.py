@@ -15,7 +15,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from hstar.store.base import Retention, Store, StoreError, refuse_newer
+from hstar.store.base import SECONDS_PER_HOUR, Retention, Store, StoreError, refuse_newer
 from hstar.store.rows import FormatError, LedgerRow, decode_row, encode_row, encoded_fields
 
 TIMEOUT_SECONDS = 1
@@ -45,6 +45,16 @@ if last and redis.call('PTTL', last) < lifetime - renewal then
     redis.pcall('PEXPIRE', last, ARGV[1])
 end
 return found
+"""
+_ROWS_BY_HOUR = """
+local hour, counts, from = tonumber(ARGV[1]), {}, 0
+while true do
+    local first = redis.call('ZRANGEBYSCORE', KEYS[1], from, '+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2]
+    if not first then return counts end
+    local start = math.floor(first / hour) * hour
+    from = start + hour
+    counts[#counts + 1] = {start, redis.call('ZCOUNT', KEYS[1], start, '(' .. from)}
+end
 """
 
 
@@ -146,6 +156,10 @@ class RedisStore(Store):
                 if len(found) >= limit or len(recent) < PAGE_ROWS:
                     break
             return [_row_of(member) for member in reversed(list(found)[:limit])]
+
+    def rows_by_hour(self) -> dict[int, int]:
+        with self._checked() as client:
+            return dict(client.eval(_ROWS_BY_HOUR, 1, LEDGER, SECONDS_PER_HOUR))
 
     def _last_turn(self, before: float) -> float | None:
         with self._checked() as client:

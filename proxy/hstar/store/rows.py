@@ -23,6 +23,12 @@ class LedgerRow:
     outcome: str = "ok"
     """ok, refused (by hstar), budget, upstream_error, hangup or failed (a fault of hstar's)."""
     status: int | None = None
+    error: str | None = None
+    """The code of the error that the client was given."""
+    client: str | None = None
+    """By its User-Agent header."""
+    folder: str | None = None
+    """Where `hstar run` was started."""
 
     turn: int | None = None
     """Model turns in the conversation so far, this one included."""
@@ -80,7 +86,15 @@ class LedgerRow:
     tokens_stayed: dict[str, int] | None = None
     tokens_went: dict[str, int] | None = None
     """Estimated, of the whole history so far, by kind: instructions, replies and output."""
+    tokens_lost: dict[str, int] | None = None
+    tokens_regained: dict[str, int] | None = None
+    """The same kinds, against the prompt that this compaction replaced."""
     instructions_dropped: int | None = None
+    messages: int | None = None
+    """How many the client sent, on a turn that reached the model."""
+    messages_removed: list[list[int]] | None = None
+    messages_shortened: list[list[int]] | None = None
+    """Which of them the model did not get whole, as the first and last position of each stretch."""
     client_compacted: str | None = None
     """The client's name, or `unknown`, if it had just compacted its own history."""
     adaptations: list[str] | None = None

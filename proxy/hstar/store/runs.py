@@ -39,8 +39,9 @@ class _Wishes:
 
 
 class Runs:
-    def __init__(self, store: AsyncStore) -> None:
-        self._store = store
+    def __init__(self, store: AsyncStore, folder: str | None = None) -> None:
+        """`folder` is where they all work, if this hstar was started for one client."""
+        self._store, self.folder = store, folder
         self.resolver = Resolver(lambda: new_run_id(os.urandom(4), time()))
         self.prompts = HeldPrompts()
         self._wishes: LRUCache[tuple[str, str], _Wishes] = LRUCache(MAX_RUNS)

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import orjson
 
-from hstar.store.base import Retention, Store, StoreError, refuse_newer
+from hstar.store.base import SECONDS_PER_HOUR, Retention, Store, StoreError, refuse_newer
 from hstar.store.rows import FormatError, LedgerRow, decode_row, encode_row, encoded_fields
 
 APPLICATION_ID = int.from_bytes(b"hstr")
@@ -45,6 +45,8 @@ _FIND_PLANS = """
     SELECT plans.key, plan, used FROM json_each(?) AS wanted CROSS JOIN plans ON plans.key = wanted.value
     ORDER BY wanted.key, generation"""
 _RENEW_PLANS = "UPDATE plans SET used = ? WHERE key = ?"
+_NEXT_ROW = "SELECT min(time) FROM ledger WHERE time >= ?"
+_COUNT_ROWS = "SELECT count(*) FROM ledger WHERE time >= ? AND time < ?"
 _EXPIRE_ROWS = "DELETE FROM ledger WHERE rowid IN (SELECT rowid FROM ledger WHERE time < ? LIMIT ?)"
 
 _ADVICE = {
@@ -128,6 +130,16 @@ class SqliteStore(Store):
         with self._reading() as db:
             newest = db.execute(query, (since, *fields, limit))
             return [decode_row(turn) for (turn,) in reversed(newest.fetchall())]
+
+    def rows_by_hour(self) -> dict[int, int]:
+        """Along the index, since GROUP BY would sort every row."""
+        counts, end = {}, 0
+        with self._reading() as db:
+            while (first := db.execute(_NEXT_ROW, (end,)).fetchone()[0]) is not None:
+                start = int(first // SECONDS_PER_HOUR) * SECONDS_PER_HOUR
+                end = start + SECONDS_PER_HOUR
+                counts[start] = db.execute(_COUNT_ROWS, (start, end)).fetchone()[0]
+        return counts
 
     def _last_turn(self, before: float) -> float | None:
         query = "SELECT max(time) FROM ledger WHERE time < ?"

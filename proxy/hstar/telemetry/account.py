@@ -7,25 +7,17 @@ from functools import cached_property
 from math import inf
 
 from hstar.adaptations import Adaptation
-from hstar.conversation.identity import Kin
-from hstar.runs.contents import Kind
+from hstar.runs.contents import Kind, positions_in, stretches_of
 from hstar.runs.crowding import Crowding, crowding_of
 from hstar.runs.steering import Steering
 from hstar.store.rows import LedgerRow
-from hstar.telemetry.display import brief, count, duration, moment, plural
+from hstar.telemetry.display import brief, count, moment, numbered, plural
 from hstar.telemetry.drafting import Drafting, drafting_in
 from hstar.telemetry.misses import Misses, ranked_misses
-from hstar.telemetry.usage import Totals, total
+from hstar.telemetry.tally import SHORTENED, Sheet, follows_compaction
 
 ALL_BUT_ROUNDING = 0.99
 KINDS = {Kind.INSTRUCTIONS: "What you said", Kind.REPLIES: "The model's replies", Kind.OUTPUT: "Tool output"}
-OUTCOMES = {
-    "refused": "refused by hstar",
-    "budget": "stopped by the turn budget",
-    "upstream_error": "failed at the server",
-    "hangup": "given up by the client",
-    "failed": "failed in hstar",
-}
 _REASONS = {
     "threshold": "The prompt passed its threshold{at}.",
     "prewarm": "The next turn was likely to pass the threshold{at}, so it was done in a pause.",
@@ -35,7 +27,6 @@ _REASONS = {
     "overflow": "The server refused the prompt as too long.",
     "refusal": "The server refused turns without their reasoning, so that was put back.",
 }
-_SHORTENED = ("compact", "trim", "reuse")
 _REASON_OF_ACTION = {"compact": "threshold", "trim": "limits"}
 """For rows from before reasons were recorded."""
 
@@ -44,7 +35,7 @@ _REASON_OF_ACTION = {"compact": "threshold", "trim": "limits"}
 class Compaction:
     row: LedgerRow
     previous: LedgerRow | None
-    """The run's last turn before it whose size is known."""
+    """The run's last turn before it that reached the model."""
 
     @property
     def before(self) -> int | None:
@@ -62,7 +53,7 @@ class Compaction:
 
     @property
     def why(self) -> str:
-        was_shortened = self.previous is not None and self.previous.action in _SHORTENED
+        was_shortened = self.previous is not None and self.previous.action in SHORTENED
         if (
             was_shortened
             and self.before
@@ -74,10 +65,36 @@ class Compaction:
         return _REASONS.get(reason, "").format(at=at)
 
     @property
-    def kinds(self) -> list[tuple[str, int, int]]:
-        """What each kind is called, and its tokens that stayed and went."""
-        stayed, went = self.row.tokens_stayed or {}, self.row.tokens_went or {}
-        return [(name, stayed[kind], went.get(kind, 0)) for kind, name in KINDS.items() if kind in stayed]
+    def is_of_whole_history(self) -> bool:
+        """An older row knows only what had stayed and gone by then."""
+        return self.row.tokens_lost is None
+
+    @property
+    def kinds(self) -> list[tuple[str, int, int, int]]:
+        """What each kind is called, and its tokens that stayed, went and came back."""
+        row = self.row
+        now, back = row.tokens_stayed or {}, row.tokens_regained or {}
+        went = (row.tokens_went if self.is_of_whole_history else row.tokens_lost) or {}
+        return [
+            (name, now[kind] - back.get(kind, 0), went.get(kind, 0), back.get(kind, 0))
+            for kind, name in KINDS.items()
+            if kind in now
+        ]
+
+    @property
+    def messages(self) -> str:
+        """Which ones it removed, shortened or brought back. Empty if that is not known."""
+        row, previous = self.row, self.previous
+        if not (row.messages and self.is_real) or (previous and not previous.messages):
+            return ""
+        (removed, cut), (was_removed, was_cut) = _not_whole(row), _not_whole(previous)
+        changes = {
+            "Removed": removed - was_removed,
+            "Shortened": cut - was_cut - was_removed,
+            "Brought back in part": cut & was_removed,
+            "Brought back": (was_removed | was_cut) - removed - cut,
+        }
+        return " ".join(f"{verb} {numbered(stretches_of(each))}." for verb, each in changes.items() if each)
 
 
 @dataclass(frozen=True)
@@ -86,78 +103,27 @@ class Account:
     """Oldest first."""
 
     @cached_property
-    def totals(self) -> Totals:
-        return total(self.rows)
-
-    @cached_property
-    def runs(self) -> list["Account"]:
-        """The latest to be active comes first. Rows from before runs had ids go by their conversation."""
-        grouped: dict[str, list[LedgerRow]] = {}
-        for row in reversed(self.rows):
-            if (name := row.run or row.conversation) and row.kin != Kin.SIDE_REQUEST:
-                grouped.setdefault(name, []).append(row)
-        return [Account(rows[::-1]) for rows in grouped.values()]
+    def sheet(self) -> Sheet:
+        return Sheet.of(self.rows)
 
     @cached_property
     def compactions(self) -> list[Compaction]:
         found, previous = [], dict[str, LedgerRow]()
         for row in self.rows:
-            if row.compaction_reason or row.action in _REASON_OF_ACTION:
+            if follows_compaction(row):
                 found.append(Compaction(row, previous.get(row.run or row.conversation)))
-            if row.input_tokens:
+            if row.input_tokens or row.messages:
                 previous[row.run or row.conversation] = row
         return found
 
     @property
-    def made(self) -> int:
-        """Compactions that really happened, trims included."""
-        return sum(each.is_real for each in self.compactions)
-
-    @cached_property
-    def unanswered(self) -> list[str]:
-        outcomes = Counter(row.outcome for row in self.rows if row.outcome != "ok")
-        return [f"{number:,} {OUTCOMES.get(name, name)}" for name, number in outcomes.most_common()]
-
-    @cached_property
     def seconds(self) -> float:
-        """That the answers took, by hstar's clock or the server's, whichever is more."""
-        answered = (row for row in self.rows if row.outcome == "ok")
-        return sum(_seconds_of(row) for row in answered)
-
-    @property
-    def time(self) -> str:
-        """With the estimate of what it would otherwise have been, where there is one."""
-        saved, unrealised = self.totals.estimated_seconds_saved, self.totals.estimated_shadow_seconds
-        told = duration(self.seconds)
-        if saved:
-            told += f" instead of about {duration(max(0, self.seconds + saved))}"
-        if unrealised:
-            told += f", which compacting would have made about {duration(max(0, self.seconds - unrealised))}"
-        return told
+        return self.sheet.tally.seconds
 
     @cached_property
     def latest(self) -> LedgerRow:
         """The latest turn whose size is known."""
         return next((row for row in reversed(self.rows) if row.input_tokens), self.rows[-1])
-
-    @property
-    def tokens_left_out(self) -> int:
-        """Of each run's latest prompt."""
-        latest = (run.latest for run in self.runs if run.latest.action in _SHORTENED)
-        return sum(
-            max(0, (row.original_tokens or 0) - row.input_tokens) for row in latest if row.input_tokens
-        )
-
-    @property
-    def instructions_dropped(self) -> int:
-        """Each plan is made from the whole history, so only a run's latest counts."""
-        shortened = (run for run in self.runs if run.compactions and run.latest.action in _SHORTENED)
-        return sum(run.compactions[-1].row.instructions_dropped or 0 for run in shortened)
-
-    @property
-    def cached_share(self) -> float | None:
-        prompts = sum(row.input_tokens or 0 for row in self.rows if row.cache_read_tokens is not None)
-        return (self.totals.cache_read_tokens or 0) / prompts if prompts else None
 
     @cached_property
     def misses(self) -> list[Misses]:
@@ -183,14 +149,15 @@ class Account:
         """One line."""
         if not self.rows:
             return "no request arrived."
-        counts = [plural(len(self.rows), "request"), *self.unanswered, plural(self.made, "compaction")]
-        told = f"{', '.join(counts)}; the model took {self.time}"
-        if self.made and not self.totals.estimated_seconds_saved:
+        sheet, tally = self.sheet, self.sheet.tally
+        counts = [plural(len(self.rows), "request"), *tally.unanswered, plural(tally.made, "compaction")]
+        told = f"{', '.join(counts)}; the model took {tally.time}"
+        if tally.made and not tally.totals.estimated_seconds_saved:
             told += " (its speed is not learned yet, so the time saved is unknown)"
-        if self.tokens_left_out:
-            told += f"; {brief(self.tokens_left_out)} tokens of history were left out"
-        if self.instructions_dropped:
-            told += f", among them {plural(self.instructions_dropped, 'instruction')}"
+        if sheet.tokens_left_out:
+            told += f"; {brief(sheet.tokens_left_out)} tokens of history were left out"
+        if sheet.instructions_dropped:
+            told += f", among them {plural(sheet.instructions_dropped, 'instruction')}"
         return f"{told}. {crowding}" if (crowding := self.crowding) else f"{told}."
 
 
@@ -216,7 +183,7 @@ def wishes(steering: Steering) -> list[str]:
     return told
 
 
-def _seconds_of(row: LedgerRow) -> float:
-    if row.prefill_seconds is None or row.decode_seconds is None:
-        return row.total_seconds or 0.0
-    return max(row.total_seconds or 0.0, row.prefill_seconds + row.decode_seconds)
+def _not_whole(row: LedgerRow | None) -> tuple[set[int], set[int]]:
+    return (
+        (positions_in(row.messages_removed), positions_in(row.messages_shortened)) if row else (set(), set())
+    )

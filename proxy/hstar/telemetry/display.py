@@ -1,6 +1,7 @@
 """Quantities as people read them. An unknown one is a dash, never a zero."""
 
-from datetime import datetime
+from collections.abc import Iterable, Sequence
+from datetime import datetime, tzinfo
 
 UNKNOWN = "–"
 MINUTE = 60
@@ -15,9 +16,14 @@ def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def moment(time: float) -> str:
-    """In this machine's time zone."""
-    return f"{datetime.fromtimestamp(time):%d %b %H:%M:%S}"
+def moment(time: float, zone: tzinfo | None = None) -> str:
+    """By default in this machine's time zone."""
+    return f"{datetime.fromtimestamp(time, zone):%d %b %H:%M:%S}"
+
+
+def numbered(stretches: Iterable[Sequence[int]]) -> str:
+    """Messages, as a run's page numbers them: #2–9, #12."""
+    return ", ".join(f"#{first}" if first == last else f"#{first}–{last}" for first, last in stretches)
 
 
 def brief(value: float | None, figures: int = 3) -> str:

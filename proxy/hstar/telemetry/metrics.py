@@ -3,10 +3,12 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from traceback import format_tb
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 from prometheus_client.metrics import disable_created_metrics
+from prometheus_client.metrics_core import Metric
 
 from hstar.adaptations import Adaptation
 from hstar.learning.report import ProfileReport
@@ -154,6 +156,10 @@ class Metrics:
         """The text format, to be served as `CONTENT_TYPE`."""
         return generate_latest(self._registry)
 
+    def render_for(self, workspace: str, may_use: Callable[[str], bool]) -> bytes:
+        """Only that workspace's traffic, and what was learned of its models."""
+        return generate_latest(_Confined(self._registry, workspace, may_use))
+
     def _count_time(self, scope: tuple[str, str], row: LedgerRow) -> None:
         if row.total_seconds is not None and row.outcome == "ok":
             self._duration[scope].observe(row.total_seconds)
@@ -197,6 +203,23 @@ class Metrics:
 
     def _histogram(self, name: str, meaning: str, buckets: Sequence[float]) -> Series[Histogram]:
         return Series(Histogram(f"hstar_{name}", meaning, SCOPE, registry=self._registry, buckets=buckets))
+
+
+@dataclass(frozen=True)
+class _Confined:
+    registry: CollectorRegistry
+    workspace: str
+    may_use: Callable[[str], bool]
+
+    def collect(self) -> Iterator[Metric]:
+        for family in self.registry.collect():
+            family.samples = [sample for sample in family.samples if self._shows(sample.labels)]
+            yield family
+
+    def _shows(self, labels: dict[str, str]) -> bool:
+        if "workspace" in labels:
+            return labels["workspace"] == self.workspace
+        return "model" not in labels or self.may_use(labels["model"])
 
 
 def _add(counter: Series[Counter], labels: tuple[str, ...], amount: float | None) -> None:

@@ -9,6 +9,7 @@ from cachetools import LRUCache
 
 from hstar.dialects.base import Dialect, Reply, Request, Usage
 from hstar.jsonio import Json
+from hstar.telemetry.failures import Chats
 from hstar.upstream.catalog import MAX_MODELS, Catalog, Spawn
 from hstar.upstream.discovery import BACKENDS
 from hstar.upstream.kinds.base import BackendSpec
@@ -29,6 +30,7 @@ class Need(Enum):
 class Server:
     def __init__(self, link: Link, spawn: Spawn) -> None:
         self.link, self.catalog, self.timing = link, Catalog(link, spawn), Timing()
+        self.chats = Chats()
         self.needs: LRUCache[str, frozenset[Need]] = LRUCache(MAX_MODELS)
         self.stored: LRUCache[str, None] = LRUCache(MAX_STORED)
         """The ids of responses that it has given, which a later request may go on from."""

@@ -14,10 +14,12 @@ from hstar.errors import RequestError
 from hstar.pipeline.turn import Caller
 from hstar.sanitize.first_sight import FirstSight
 from hstar.settings import Settings, Tuning
+from hstar.web.sessions import is_session_of, new_session, session_in
 
 STATUS_PAGE = "/hstar/"
 RUN_PAGES = f"{STATUS_PAGE}runs/"
-SIGN_IN = {"www-authenticate": 'Basic realm="hstar: any user name, and your key"'}
+SIGN_IN, SIGN_OUT = f"{STATUS_PAGE}sign-in", f"{STATUS_PAGE}sign-out"
+_BASIC = {"www-authenticate": 'Basic realm="hstar: any user name, and your key"'}
 _PRIVATE_SUFFIXES = (".localhost", ".local", ".internal", ".svc")
 
 
@@ -41,15 +43,25 @@ class Access:
         if not self._keys:
             self._keep_out_web_pages(path, headers)
             return self._anyone
-        offered = _digest(_key_in(headers, path))
+        if path in (SIGN_IN, SIGN_OUT):
+            return self._anyone
+        session = session_in(headers) if is_own_page(path) else None
+        offered = _digest(_key_in(headers, path, may_be_basic=session is None))
         keys = self._keys
         if path == "/metrics" and self._metrics_key:
             keys = [(self._metrics_key, self._anyone)]  # metrics tell of every workspace
         # No early exit, so that the time taken says nothing of which key matched.
         if matches := [caller for key, caller in keys if compare_digest(offered, key)]:
             return matches[0]
-        challenge = SIGN_IN if is_own_page(path) else {"www-authenticate": "Bearer"}
+        if session and (matches := [caller for key, caller in keys if is_session_of(key, session)]):
+            return matches[0]
+        challenge = _BASIC if is_own_page(path) else {"www-authenticate": "Bearer"}
         raise RequestError(401, "invalid_api_key", "A valid API key is needed.", headers=challenge)
+
+    def session_for(self, key: str) -> str | None:
+        offered = _digest(key)
+        is_known = sum(compare_digest(offered, each) for each, _ in self._keys)
+        return new_session(offered) if is_known else None
 
     def _keep_out_web_pages(self, path: str, headers: Mapping[str, str]) -> None:
         """A page can call loopback directly, or under a name of its own that it points there."""
@@ -77,7 +89,7 @@ def require_own_origin(headers: Mapping[str, str]) -> None:
     """A browser sends its saved key with another site's form too. Programs send neither of these headers."""
     host, origin, site = headers.get("host", ""), headers.get("origin"), headers.get("sec-fetch-site")
     if not (site == "same-origin" if site else origin in (None, f"http://{host}", f"https://{host}")):
-        raise RequestError(403, "origin_not_allowed", "Only hstar's own page may steer a run.")
+        raise RequestError(403, "origin_not_allowed", "Only hstar's own pages may send this.")
 
 
 def _rules(tuning: Tuning) -> Rules:
@@ -85,12 +97,12 @@ def _rules(tuning: Tuning) -> Rules:
     return replace(rules, first_sight=FirstSight()) if tuning.shadow else rules
 
 
-def _key_in(headers: Mapping[str, str], path: str) -> str:
+def _key_in(headers: Mapping[str, str], path: str, may_be_basic: bool) -> str:
     scheme, _, credentials = headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer":
         return credentials.strip()
     # Browsers resend Basic credentials for any page that asks, so they open only hstar's own pages.
-    if scheme.lower() == "basic" and (is_own_page(path) or path == "/metrics"):
+    if scheme.lower() == "basic" and may_be_basic and (is_own_page(path) or path == "/metrics"):
         try:
             return b64decode(credentials).decode().partition(":")[2]
         except ValueError:

@@ -19,10 +19,12 @@ from hstar.errors import HangUp, RequestError
 from hstar.jsonio import loads
 from hstar.pipeline.admit import wants_bypass
 from hstar.pipeline.exchange import Exchange
+from hstar.web.access import is_own_page
 from hstar.web.listing import list_models, needs_own_listing
 from hstar.web.pages import HEALTH_CHECKS, is_own_route
 from hstar.web.services import Configured, Services
 from hstar.web.status.render import notice
+from hstar.web.status.sign_in import sign_in_page
 
 DOUBLED_V1 = "/v1/v1/"
 """Anthropic's clients add /v1 to a base URL that may have it already."""
@@ -73,8 +75,11 @@ def _configured_app(services: Services, parts: Configured) -> ASGIApp:
                 return await parts.passthrough.serve(exchange, caller, route, body, dialect is not None)
             await parts.pipeline.serve(exchange, caller, dialect, body)
         except RequestError as error:
-            if is_own_route(path) and _is_for_a_person(exchange.headers):
-                return await _error_page(error)(scope, receive, send)
+            if is_own_page(path) and _is_for_a_person(exchange.headers):
+                needs_key = error.status == HTTPStatus.UNAUTHORIZED
+                return await (sign_in_page(exchange) if needs_key else _error_page(error))(
+                    scope, receive, send
+                )
             await exchange.fail(error, dialect or CHAT)
         except HangUp:
             return None
@@ -101,9 +106,6 @@ def _is_for_a_person(headers: Mapping[str, str]) -> bool:
 
 
 def _error_page(error: RequestError) -> Response:
-    if error.status == HTTPStatus.UNAUTHORIZED:
-        text = "The key is missing or wrong. Sign in with any user name, and your key as the password."
-        return notice(error.status, "sign in", text, dict(error.headers))
     return notice(error.status, HTTPStatus(error.status).phrase.lower(), error.message)
 
 

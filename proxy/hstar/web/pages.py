@@ -42,8 +42,12 @@ def own_routes(
         )
 
     @router.get("/metrics")
-    async def scrape() -> Response:
-        return Response(metrics.render(), media_type=CONTENT_TYPE)
+    async def scrape(request: Request) -> Response:
+        caller: Caller = request.scope["caller"]
+        shown = (
+            metrics.render_for(caller.workspace, caller.may_use) if caller.is_confined else metrics.render()
+        )
+        return Response(shown, media_type=CONTENT_TYPE)
 
     @router.get(f"{STATUS_PAGE}events")
     async def event_feed(request: Request) -> Response:

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
+from pathlib import Path
 
 import httpx
 
@@ -25,6 +26,8 @@ from hstar.store.async_store import AsyncStore
 from hstar.store.factory import open_store
 from hstar.store.ledger import Ledger
 from hstar.store.runs import Runs
+from hstar.telemetry.books import Books
+from hstar.telemetry.display import printable
 from hstar.telemetry.events import Event, EventFeed
 from hstar.telemetry.metrics import Metrics
 from hstar.upstream.routing import Upstreams
@@ -34,6 +37,8 @@ from hstar.web.passthrough import Passthrough
 from hstar.web.reload import locked_out, same_tunings, tunings_of
 from hstar.web.status.page import status_routes
 from hstar.web.status.run_page import run_routes
+from hstar.web.status.sign_in import sign_in_routes
+from hstar.web.status.watch import Watch
 
 
 class Services:
@@ -46,7 +51,9 @@ class Services:
         self.tasks, self.events = Tasks(self.metrics), EventFeed()
         self.idle = Schedulers(self.tasks)
         self.store = AsyncStore(open_store(settings), partial(self.metrics.failure, "store"))
-        self.ledger, self.runs = Ledger(self.store), Runs(self.store)
+        self.ledger = Ledger(self.store)
+        self.books = Books(self.store, self.ledger, self.tasks.spawn)
+        self.runs = Runs(self.store, printable(str(Path.cwd())) if temporary else None)
         self.learner: Learner = Learner(self.store, self.tasks)
         self.current: Configured = Configured(self, settings, None)
 
@@ -105,6 +112,9 @@ class Configured:
         self.passthrough = Passthrough(settings, upstreams, idle, metrics, counting)
         self.routers = (
             own_routes(upstreams, store, metrics, services.events, services.temporary),
-            status_routes(upstreams, store, ledger, runs, learner, tasks),
-            run_routes(ledger, runs),
+            status_routes(
+                settings, Watch(settings, upstreams, store, tasks), ledger, services.books, runs, learner
+            ),
+            run_routes(ledger, runs, settings.currency),
+            sign_in_routes(self.access),
         )

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import ceil, floor, log10
 
+from numpy import interp
+
 from hstar.learning.curves import Curve
 from hstar.learning.report import Point, ProfileReport
 from hstar.store.rows import LedgerRow
@@ -99,6 +101,12 @@ def lowest_cost(chart: Chart) -> Point:
     return min((*chart.line, *chart.extension), key=lambda point: point[1])
 
 
+def excess_at_threshold(chart: Chart) -> float:
+    """How much more time H* takes than the fastest threshold, as a share of that."""
+    thresholds, costs = zip(*chart.line, *chart.extension, strict=True)
+    return float(interp(chart.threshold or 0, thresholds, costs) / min(costs)) - 1
+
+
 @dataclass(frozen=True)
 class SizeChart:
     """A run's prompt sizes by turn. Positions are percentages, to stay legible at any width."""
@@ -124,9 +132,8 @@ def size_chart(rows: Sequence[LedgerRow]) -> SizeChart | None:
     return SizeChart(x, y, _path(x, y, sent), _path(x, y, forwarded), _path(x, y, threshold), marks)
 
 
-def sawtooth(rows: Sequence[LedgerRow]) -> tuple[str, str]:
+def sawtooth(sizes: Sequence[tuple[int, int]]) -> tuple[str, str]:
     """A conversation's prompt sizes as sent and as forwarded, as two SVG point lists."""
-    sizes = [(row.original_tokens or row.input_tokens, row.input_tokens) for row in rows if row.input_tokens]
     tallest, gaps = max(map(max, sizes), default=1), max(1, len(sizes) - 1)
     sent, forwarded = (
         " ".join(

@@ -2,6 +2,8 @@
 
 import time
 from base64 import b64encode
+from collections.abc import Sequence
+from datetime import UTC, datetime
 from hashlib import sha256
 from importlib.resources import files
 from typing import Any
@@ -11,8 +13,15 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from hstar.clients import registry as own_compaction
-from hstar.telemetry import account, display
+from hstar.telemetry import display, failures
 from hstar.web.status import charts
+
+
+def _moment(time: float) -> Markup:
+    """The script puts it into the reader's time zone."""
+    stamp = datetime.fromtimestamp(time, UTC).isoformat(timespec="seconds")
+    return Markup('<time datetime="{}">{} UTC</time>').format(stamp, display.moment(time, UTC))
+
 
 _SCRIPT = (files(__package__) / "templates" / "refresh.js").read_text()
 _POLICY = (
@@ -29,23 +38,25 @@ _TEMPLATES = Environment(
 _TEMPLATES.globals |= {
     "charts": charts,
     "own_compaction": own_compaction,
-    "outcomes": account.OUTCOMES,
+    "why_failed": failures.why_failed,
     "script": Markup(_SCRIPT),
 }
 _TEMPLATES.filters |= {
     "brief": display.brief,
     "duration": display.duration,
     "grouped": display.count,
-    "moment": display.moment,
+    "moment": _moment,
     "money": display.money,
     "percent": display.percent,
     "plural": display.plural,
 }
 
 
-def render(template: str, *, workspace: str | None = None, **values: Any) -> str:
+def render(template: str, *, workspace: str | None = None, faults: Sequence[str] = (), **values: Any) -> str:
     """`workspace` is the one that the reader signed in to."""
-    return _TEMPLATES.get_template(template).render(now=time.time(), workspace=workspace, **values)
+    return _TEMPLATES.get_template(template).render(
+        now=time.time(), workspace=workspace, faults=faults, **values
+    )
 
 
 def html(page: str, status: int = 200, headers: dict[str, str] | None = None) -> HTMLResponse:
@@ -53,5 +64,5 @@ def html(page: str, status: int = 200, headers: dict[str, str] | None = None) ->
     return HTMLResponse(page, status, own | (headers or {}))
 
 
-def notice(status: int, title: str, text: str, headers: dict[str, str] | None = None) -> HTMLResponse:
-    return html(render("notice.html", title=title, text=text), status, headers)
+def notice(status: int, title: str, text: str) -> HTMLResponse:
+    return html(render("notice.html", title=title, text=text), status)
