@@ -22,7 +22,7 @@ def prompt(plan, items):
 
 
 def quoted(plan):
-    return {piece.item for piece in plan.digest if isinstance(piece, Span)}
+    return {piece.item for told in plan.records for piece in told.pieces if isinstance(piece, Span)}
 
 
 def test_an_unchanged_history_gives_the_same_plan(planned):

@@ -96,7 +96,7 @@ def test_the_latest_request_survives_a_long_run_of_text_protocol_output():
     request = [assistant("Which way?"), user("Leave the public API alone.")]
     messages = [TASK, *steps[0], *request, *(message for step in steps[1:] for message in step)]
     items, plan, kept = compacted(messages, keep=3000)
-    assert kept[4] is items[4]
+    assert kept[4].text.startswith(items[4].text)
     assert plan.drops(2)
     assert plan.drops(6)
 
@@ -173,7 +173,7 @@ def test_the_first_step_carries_the_digest_when_the_head_cannot():
     plan = compact(items, None, sizes(5000))
     check_rules(plan, items)
     assert plan.dropped
-    assert plan.host == plan.gaps[0][0] - 1 > 0
+    assert plan.records[0].host == plan.gaps[0][0] - 1 > 0
 
 
 def test_with_no_user_message_a_huge_first_result_is_not_taken_for_the_head():

@@ -4,7 +4,7 @@ import pytest
 
 from hstar.compaction.planner import compact
 from hstar.compaction.protected import protected_size
-from hstar.compaction.recall import may_point_back, newest_input, recall
+from hstar.compaction.recall.attach import may_point_back, newest_input, recall
 from tests.support.agent import source_file
 from tests.support.histories import as_items, assistant, tool_step, user
 from tests.support.rewrites import check_rules, forwarded, size_of, sizes, text_of
@@ -211,3 +211,31 @@ def test_what_is_still_in_its_place_is_not_repeated():
     earlier = [*run(), assistant("The gateway listens on port 7300."), user("Thanks.")]
     question = "Which port does the gateway listen on?"
     assert recalled(earlier, [assistant("Done."), user(question)])[1][-1][1].text == question
+
+
+def test_a_name_from_code_brings_its_read_and_its_edit_and_nothing_that_only_shares_a_word():
+    limits = read("limits", "\n".join(f"LIMIT_{n} = {n * 2}" for n in range(1, 6)))
+    edit = tool_step("edit", {"path": "limits.py", "old": "LIMIT_3 = 6", "new": "LIMIT_3 = 60"}, "Edited.")
+    others = read("values", "# The value changed before.\nvalue = LIMIT_30 + limit\n" * 40)
+    text = attached("What was the value of LIMIT_3 before you changed it?", *limits, *edit, *others)
+    assert "LIMIT_3 = 6\nLIMIT_4 = 8\nLIMIT_5 = 10\n[#5 changed this file later" in text
+    assert "[#5 you called edit path: limits.py]\nold: LIMIT_3 = 6\n" in text and "new: LIMIT_3 = 60" in text
+    assert "value" not in text
+
+
+def test_a_name_that_never_came_up_brings_nothing():
+    assert not attached("What is the value of LIMIT_9?", *read("values", "The value has a limit."))
+
+
+def test_a_short_order_comes_with_what_was_said_of_its_subject():
+    rules = [f"Always deploy {name} with --{name[::-1]}." for name in ("inbox", "menu", "feed", "cart")]
+    early = list(chain.from_iterable(map(said, rules)))
+    assert [rule for rule in rules if rule in attached("Deploy menu.", *early)] == [rules[1]]
+    assert not attached("Carry on.", *early) and not attached("Deploy the blog.", *early)
+    assert not attached("Deploy the blog, always with --fast.", *early)
+
+
+def test_a_request_that_is_brought_back_comes_with_what_came_of_it():
+    failed = tool_step("bash", {"command": "fetch drafts granite"}, "error: granite has no drafts")
+    early = [assistant("Done."), user("Fetch the drafts package from granite or lemon."), *failed]
+    assert "error: granite has no drafts" in attached("Fetch the drafts package.", *early)

@@ -1,5 +1,7 @@
 from dataclasses import replace
 
+import pytest
+
 from hstar.compaction.limits import Limits, over_limits
 from hstar.compaction.planner import compact, trim
 from hstar.sanitize.text import shorten
@@ -35,8 +37,8 @@ def test_no_limit_is_on_by_default():
 def test_the_window_keeps_the_head_and_the_last_four_and_cuts_older_replies():
     items = chat(15)
     kept = [item for _, item in forwarded(trim(items, None, sizes(0), WINDOW), items)]
-    assert kept[0].text.startswith("Plan my trip.\n\n<earlier_instructions>")
-    assert kept[0].text.endswith("</earlier_instructions>\n\n[Earlier conversation trimmed — 20 messages]")
+    assert kept[0].text.startswith("Plan my trip.\n\n<earlier_messages>")
+    assert kept[0].text.endswith("</earlier_messages>\n\n[Earlier conversation trimmed — 20 messages]")
     assert kept[-4:] == items[-4:]
     assert [item.text for item in kept[1:-4:2]] == [
         item.text[:500] + "[truncated]" for item in items[21:-4:2]
@@ -64,16 +66,15 @@ def test_the_latest_request_stays_whole_however_old_and_does_not_keep_a_trim_due
     steps = [message for n in range(20) for message in tool_step("bash", {"command": f"step {n}"}, "ok")]
     items = as_items([user("Build it."), assistant("Which?"), user("The blue one. " * 900), *steps])
     limits = replace(WINDOW, shorten_old=True)
-    assert dict(forwarded(trim(items, None, sizes(0), limits), items))[2] is items[2]
+    assert dict(forwarded(trim(items, None, sizes(0), limits), items))[2].text.startswith(items[2].text)
     assert not over_limits(items, None, Limits(shorten_old=True))
 
 
-def test_a_trim_keeps_the_digest_and_summary_of_the_plan_before():
+def test_a_trim_keeps_the_summary_of_the_plan_before_and_a_digest_of_its_size():
     items = as_items(history(1, 60, style="text", odd=False))
     before = replace(compact(items[:81], None, sizes(6000)), summary="All is well.")
     after = trim(items, before, sizes(0), WINDOW)
-    digest = appended(before, items).partition("<earlier_messages>")[2].partition("All is well.")[0]
-    assert digest and digest in appended(after, items)
+    assert after.digest_size == pytest.approx(before.digest_size, rel=0.1) and after.digest_size > 1000
     assert appended(after, items).endswith(
         f"All is well.\n\n[Earlier conversation trimmed — {after.dropped} messages]"
     )

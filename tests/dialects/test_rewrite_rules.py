@@ -130,11 +130,12 @@ def test_unknown_fields_stay_and_the_order_holds(compacted):
 def test_every_cut_is_marked(wire, compacted):
     for sent, forwarded, *_ in compacted:
         said = {line.text for line in wire.lines(sent)}
-        carrier = of_kind(wire, forwarded, "user")[0]
         for line in wire.lines(forwarded):
-            assert line.text in said or line == carrier or re.search(r"\d+ characters cut", line.text)
+            own = re.split(r"\n\n(?:<earlier_|\[Messages were|\[\d+ earlier)", line.text or "")[0]
+            assert line.text in said or own in said or re.search(r"\d+ characters cut", own)
         if len(of_kind(wire, forwarded, "result")) < len(of_kind(wire, sent, "result")):
-            assert re.search(r"\d+ earlier messages were removed", carrier.text)
+            users = of_kind(wire, forwarded, "user")
+            assert any(re.search(r"\d+ earlier messages were removed", line.text) for line in users)
 
 
 def test_a_compaction_makes_room_on_the_wire(wire, turns):

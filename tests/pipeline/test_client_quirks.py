@@ -340,7 +340,7 @@ def test_output_in_the_role_of_the_user_is_not_taken_for_a_request(send):
     assert_well_served(turns)
     roles = [message["role"] for message in turns[-1].forwarded["messages"]]
     assert all(one != other for one, other in pairwise(roles))
-    assert request in turns[-1].forwarded["messages"]
+    assert any(text_of(each).startswith(request["content"]) for each in turns[-1].forwarded["messages"])
 
 
 # Clients that alter their own history
@@ -405,7 +405,7 @@ def test_file_contents_that_move_down_the_history_stay_whole_and_keep_the_plan(s
     assert_well_served(turns)
     for turn in turns:
         [contents] = [message for message in turn.sent["messages"] if "tariffs.py" in message["content"]]
-        assert contents in turn.forwarded["messages"]
+        assert any(each["content"].startswith(contents["content"]) for each in turn.forwarded["messages"])
 
 
 def test_old_results_that_the_client_clears_keep_the_plan(send):

@@ -97,5 +97,5 @@ def test_pins_are_set_by_flags_and_a_pattern_may_hold_a_comma(tmp_path):
         }
         contract = agent.messages[-1]["content"]
         agent.work(hstar, 25)
-    block = last_prompt(backend).partition("</earlier_instructions>")[0]
+    block = last_prompt(backend).partition("</earlier_messages>")[0]
     assert contract in block and "I am told that this is for OPS-17." in block

@@ -1,5 +1,7 @@
 """The digest of a few steps, once a long run has left them behind."""
 
+import re
+
 from hstar.compaction.planner import compact
 from tests.support.histories import as_items, assistant, tool_step, user
 from tests.support.rewrites import appended, sizes
@@ -26,3 +28,12 @@ def digest_of(*steps, keep=4000):
 
 def section(digest, title):
     return digest.partition(f"\n## {title}")[2].partition("\n## ")[0]
+
+
+def story(digest):
+    """Without the calls, excerpts and names that follow it."""
+    return re.split(r"\n## (?:Calls made|Excerpts|Other names)", digest)[0]
+
+
+def deeds(digest):
+    return "".join(re.findall(r"^#\d+ .*\n", re.split(r"\n## (?:Excerpts|Other names)", digest)[0], re.M))

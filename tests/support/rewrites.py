@@ -10,7 +10,7 @@ from hstar.compaction.render import render
 from hstar.messages.actions import actions_of
 from hstar.messages.items import Role
 from hstar.messages.speakers import is_request
-from hstar.messages.steps import end_of_task
+from hstar.messages.steps import end_of_task, layout_of
 
 MARK = re.compile(r"\d+ (characters cut|images removed)|\[truncated\]$")
 
@@ -37,8 +37,9 @@ def size_of(placed):
 
 
 def appended(plan, items):
-    """What the plan adds to the head: digest, summary and notice."""
-    return dict(render(plan, items))[plan.host].text.removeprefix(items[plan.host].text)
+    """What the plan adds to the task and the latest request: story, summary and notice."""
+    kept = dict(render(plan, items))
+    return "".join(kept[host].text.removeprefix(items[host].text) for host, _ in plan.records)
 
 
 def check_rules(plan, items, *, newest_whole=4):
@@ -50,13 +51,17 @@ def check_rules(plan, items, *, newest_whole=4):
     _check_protected(kept, items, newest_whole)
     _check_shape(placed, items)
     for index, item in placed:
-        _check_edit(items[index], item, may_grow=index == plan.host or plan.keeps_whole(index))
+        _check_edit(items[index], item, may_grow=index in dict(plan.records) or plan.keeps_whole(index))
     if plan.dropped:
         assert re.search(r"\d+ (earlier )?messages", appended(plan, items))
 
 
 def _check_protected(kept, items, newest_whole):
+    layout = layout_of(items)
     for index in range(end_of_task(items)):
+        if index not in kept:
+            assert index in layout.appendix and items[index].text in kept[layout.host].text
+            continue
         assert kept[index].text.startswith(items[index].text)
         assert (kept[index].calls, kept[index].reasoning) == (items[index].calls, items[index].reasoning)
     assert all(index in kept for index in range(len(items))[-4:])
@@ -76,9 +81,10 @@ def _is_added_to(new, old):
 def _check_shape(placed, items):
     for (before, left), (after, right) in pairwise(placed):
         if after > before + 1:
+            first = next(item for item in items[before + 1 :] if item.role is not Role.SYSTEM)
             assert left.role is not Role.ASSISTANT, "a call lost its results"
             assert right.role is Role.ASSISTANT, "a result lost its call"
-            assert items[before + 1].role is Role.ASSISTANT, "a call lost some of its results"
+            assert first.role is Role.ASSISTANT, "a call lost some of its results"
             assert items[after - 1].role is not Role.ASSISTANT, "a turn lost its beginning"
 
 

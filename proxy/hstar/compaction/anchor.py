@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from hashlib import blake2b
 
-from hstar.compaction.plan import SHORT_HASH_BYTES, Edit, Pieces, Plan, Span, gaps_of, short_hashes
+from hstar.compaction.plan import SHORT_HASH_BYTES, Edit, Pieces, Plan, Record, Span, gaps_of, short_hashes
 from hstar.messages.items import LINK_BYTES, Item, Role
 from hstar.messages.speakers import is_output
 from hstar.messages.steps import Layout, layout_of
@@ -76,6 +76,10 @@ def reanchor(plan: Plan, items: Sequence[Item]) -> Plan | None:
     edits = (edit for edit in plan.edits if edit.item in editable)
     if bool(dropped) != bool(plan.gaps):
         return None
+    records = _records(plan, moved, layout.host)
+    if records is None or any(host in dropped for host, _ in records):
+        return None
+    dropped.update(now for was, now in moved.items() if now < layout.task_end and plan.drops(was))
     return replace(
         plan,
         reach=reach,
@@ -84,17 +88,18 @@ def reanchor(plan: Plan, items: Sequence[Item]) -> Plan | None:
         gaps=gaps_of(sorted(dropped)),
         edits=tuple(Edit(moved[item], part, _remap(pieces, moved)) for item, part, pieces in edits),
         unreasoned=tuple(editable[index] for index in plan.unreasoned if index in editable),
-        host=layout.host,
-        digest=_remap(plan.digest, moved),
+        host=records[-1].host,
+        digest=records[-1].pieces,
+        earlier=tuple(records[:-1]),
         summary="",  # it may tell of a result that has been cleared, and nothing proves whose that was
     )
 
 
 def _is_housekeeping(items: Sequence[Item], unknown: set[int], layout: Layout) -> bool:
     """Are these items only cleared results, and messages that every plan keeps?"""
-    task = layout.task_end - 1
+    task = {layout.task_end - 1, *layout.appendix, *[layout.host] * bool(layout.appendix)}
     return all(
-        (index < layout.task_end and index != task and items[index].role is not Role.TOOL)
+        (index < layout.task_end and index not in task and items[index].role is not Role.TOOL)
         or index in layout.requests
         or (is_output(items, index) and _is_placeholder(items[index]))
         for index in unknown
@@ -158,6 +163,15 @@ def _dropped(plan: Plan, moved: dict[int, int], layout: Layout, reach: int) -> s
         if dropping and step.stop <= reach and not layout.is_pinned(step):
             dropped.update(step)
     return dropped
+
+
+def _records(plan: Plan, moved: dict[int, int], task: int) -> list[Record] | None:
+    """None if a request that carries a later part of the story is no longer there."""
+    first, *later = plan.records
+    if not all(host in moved for host, _ in later):
+        return None
+    hosts = [max(task, moved.get(first.host, task)), *(moved[host] for host, _ in later)]
+    return [Record(host, _remap(told.pieces, moved)) for host, told in zip(hosts, plan.records, strict=True)]
 
 
 def _remap(pieces: Pieces, moved: dict[int, int]) -> Pieces:

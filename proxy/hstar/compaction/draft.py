@@ -8,6 +8,7 @@ from hstar.compaction.limits import Limits, aged_edit, length_of
 from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Edit, Mark, Pieces, Plan, Span, gaps_of, short_hashes
 from hstar.compaction.render import forwarded_size
+from hstar.compaction.story import Entry, quoted_appendix, size_of_entries, tell
 from hstar.messages.items import TEXT, Item
 from hstar.messages.steps import Layout
 
@@ -21,9 +22,10 @@ class Draft:
     unreasoned: set[int] = field(default_factory=set)
     unattached: Counter[int] = field(default_factory=Counter)
     """How many images each item loses."""
-    instructions: Pieces = ()
-    digest: Pieces = ()
-    notice: Pieces = ()
+    instructions: Sequence[Entry] = ()
+    digest: Sequence[Entry] = ()
+    is_trim: bool = False
+    """It is made for a limit on count or age, and has that rule's notice."""
 
     def cut(self, edits: Iterable[Edit]) -> None:
         """Add edits. Of two for the same text, the shorter result stands."""
@@ -64,15 +66,36 @@ class Draft:
         touched = max((*(edit.item for edit in edits), *unreasoned), default=0)
         # The newest turns stay out of reach if they can, since some clients change them next turn.
         reach = max(self.layout.tail, touched + 1, previous.reach if previous else 0)
+        records = tell(self.items, self.layout, self.dropped, [*self.digest, *self.instructions])
+        moved = self.layout.appendix if self.dropped and records[0].host == self.layout.host else ()
+        if moved:
+            records[0] = records[0]._replace(
+                pieces=quoted_appendix(self.items, self.layout) + records[0].pieces
+            )
+        *earlier, (host, digest) = records
         return Plan(
             generation=previous.generation + 1 if previous else 1,
             reach=reach,
             born=len(self.items),
             hashes=short_hashes(self.items[:reach]),
-            gaps=gaps_of(sorted(self.dropped)),
+            gaps=gaps_of(sorted([*moved, *self.dropped])),
             edits=edits,
             unreasoned=unreasoned,
-            host=self.layout.host or 0,
-            digest=self.instructions + self.digest,
-            notice=self.notice,
+            host=host,
+            digest=digest,
+            notice=self._notice(host) if self.layout.host is not None else (),
+            earlier=tuple(earlier),
+            instructions_size=size_of_entries(self.items, self.instructions),
+            digest_size=size_of_entries(self.items, self.digest),
         )
+
+    def _notice(self, host: int) -> Pieces:
+        counts = {
+            Phrase.ARGUMENTS_EMPTIED: self.emptied,
+            Phrase.REASONING_REMOVED: len(self.unreasoned),
+        }
+        if self.is_trim:
+            counts[Phrase.TRIMMED] = len(self.dropped)
+        else:
+            counts[Phrase.REMOVED] = sum(index > host for index in self.dropped)
+        return tuple(Mark(phrase, count) for phrase, count in counts.items() if count)

@@ -19,6 +19,7 @@ RENDERER = 1
 SHORT_HASH_BYTES = 4
 
 _ATTACHING = (Phrase.RECALLED, Phrase.RESULT_AGAIN, Phrase.RESULT_GONE)
+_OPTIONAL_FIELDS = ("earlier", "instructions_size", "digest_size")
 
 
 class Span(NamedTuple):
@@ -52,6 +53,13 @@ class Edit(NamedTuple):
         return any(isinstance(piece, Mark) and piece.phrase in _ATTACHING for piece in self.pieces[1:2])
 
 
+class Record(NamedTuple):
+    """Text that is appended to an item, in place of removed messages that came after it."""
+
+    host: int
+    pieces: Pieces
+
+
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     renderer: int = RENDERER
@@ -71,9 +79,18 @@ class Plan:
     host: int = 0
     """The item to which the digest, the summary and the notice are appended, in that order."""
     digest: Pieces = ()
-    """The block of instructions, then the record of all else that went."""
+    """The story of what went, or its last part."""
     summary: str = ""
     notice: Pieces = ()
+    earlier: tuple[Record, ...] = ()
+    """The parts of the story that stand before `host`."""
+    instructions_size: int = 0
+    digest_size: int = 0
+    """Estimated tokens of the story: those of the instructions in it, and those of all else."""
+
+    @property
+    def records(self) -> tuple[Record, ...]:
+        return (*self.earlier, Record(self.host, self.digest))
 
     @property
     def dropped(self) -> int:
@@ -121,7 +138,8 @@ def gaps_of(dropped: Sequence[int]) -> tuple[tuple[int, int], ...]:
 
 
 def dump_plan(plan: Plan) -> bytes:
-    stored = {name: getattr(plan, name) for name in plan.__dataclass_fields__}
+    fields = ((name, getattr(plan, name)) for name in plan.__dataclass_fields__)
+    stored = {name: value for name, value in fields if value or name not in _OPTIONAL_FIELDS}
     return orjson.dumps(stored | {"hashes": plan.hashes.hex()}, default=tuple)
 
 
@@ -143,6 +161,9 @@ def load_plan(data: bytes) -> Plan:
             digest=_pieces(stored["digest"]),
             summary=str(stored["summary"]),
             notice=_pieces(stored["notice"]),
+            earlier=tuple(Record(int(host), _pieces(told)) for host, told in stored.get("earlier", ())),
+            instructions_size=int(stored.get("instructions_size", 0)),
+            digest_size=int(stored.get("digest_size", 0)),
         )
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"unreadable plan: {error}") from error

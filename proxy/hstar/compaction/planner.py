@@ -14,15 +14,13 @@ from dataclasses import replace
 
 from hstar.compaction.digest.writer import DigestWriter
 from hstar.compaction.draft import Draft
-from hstar.compaction.instructions.block import InstructionBlock, split_off
+from hstar.compaction.instructions.block import InstructionBlock
 from hstar.compaction.instructions.gather import gather
 from hstar.compaction.instructions.pins import NO_PINS, Pins
 from hstar.compaction.limits import NO_LIMITS, Limits, Sizes
-from hstar.compaction.phrases import Phrase
-from hstar.compaction.plan import Mark, Pieces, Plan
+from hstar.compaction.plan import Plan
 from hstar.compaction.protected import last_resorts, newest_of, room_for_instructions
-from hstar.compaction.quoting import size_of
-from hstar.compaction.recall import recall
+from hstar.compaction.recall.attach import recall
 from hstar.compaction.recent import RecentSteps
 from hstar.compaction.render import forwarded_size
 from hstar.messages.items import Item
@@ -68,13 +66,13 @@ def trim(
 ) -> Plan | None:
     """The plan for a limit on count or age, rather than on size. None if the limits can take nothing more.
 
-    It goes on from the previous plan, digest and all. Instructions outlast their messages here too.
+    It goes on from the previous plan, with a digest as large as that had. Instructions outlast their
+    messages here too.
     """
-    draft = Draft(items, layout_of(items, limits.keep_last))
+    draft = Draft(items, layout_of(items, limits.keep_last), is_trim=True)
     if previous:
-        draft.dropped = {index for start, end in previous.gaps for index in range(start, end)}
+        draft.dropped = set(filter(previous.drops, range(draft.layout.task_end, previous.reach)))
         draft.unreasoned = set(previous.unreasoned)
-        (_, draft.digest), draft.notice = split_off(previous.digest), previous.notice
         draft.cut(previous.edits)
     before = (len(draft.dropped), dict(draft.edits))
 
@@ -84,7 +82,6 @@ def trim(
             break
         if not draft.layout.is_pinned(step):
             draft.dropped.update(step)
-            draft.notice = (Mark(Phrase.TRIMMED, len(draft.dropped)),)
     draft.apply_age_rules(limits)
 
     if (len(draft.dropped), draft.edits) == before:
@@ -96,7 +93,10 @@ def trim(
             if not draft.dropped.isdisjoint(each.sources)
         ]
         block = InstructionBlock(items, found, sizes.instructions, most=sizes.ceiling - draft.size)
-        draft.instructions = block.pieces(draft.dropped)
+        draft.instructions = block.entries(draft.dropped)
+    if previous:
+        room = min(previous.digest_size, sizes.ceiling - draft.size)
+        draft.digest = DigestWriter(items, draft.layout.task_end).write(draft, room)
     return replace(draft.seal(previous), summary=previous.summary if previous else "")
 
 
@@ -125,7 +125,7 @@ class _Planner:
     def plan(self) -> Draft:
         items, layout, sizes, ceiling = self.items, self.layout, self.sizes, self.sizes.ceiling
         task, barest = forwarded_size(None, items[: layout.task_end]), self.with_steps(0)
-        instructions, least = size_of(items, barest.instructions), barest.size
+        instructions, least = barest.seal().instructions_size, barest.size
         beyond_their_share = max(0, instructions - int(max(0, sizes.keep - task) * INSTRUCTION_SHARE))
         keep = min(sizes.keep + min(beyond_their_share, sizes.stretch), ceiling)
         older = forwarded_size(None, items[layout.task_end : layout.tail])
@@ -167,16 +167,5 @@ class _Planner:
         self.steps.keep(draft, room, squeeze=squeeze)
         draft.apply_age_rules(self.limits)
         if self.layout.host is not None:
-            draft.instructions = self.block.pieces(draft.lost)
-        draft.notice = _notice(draft)
+            draft.instructions = self.block.entries(draft.lost)
         return draft
-
-
-def _notice(draft: Draft) -> Pieces:
-    counts = {
-        Phrase.ARGUMENTS_EMPTIED: draft.emptied,
-        Phrase.REASONING_REMOVED: len(draft.unreasoned),
-        Phrase.REMOVED: len(draft.dropped),
-    }
-    can_say = draft.layout.host is not None
-    return tuple(Mark(phrase, count) for phrase, count in counts.items() if count and can_say)

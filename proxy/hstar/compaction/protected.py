@@ -7,11 +7,8 @@ from collections.abc import Collection, Iterator, Sequence
 from math import ceil
 
 from hstar.compaction.draft import Draft
-from hstar.compaction.instructions.block import split_off
 from hstar.compaction.limits import Limits
 from hstar.compaction.phrases import Phrase
-from hstar.compaction.plan import Plan
-from hstar.compaction.quoting import size_of
 from hstar.compaction.shrink import (
     Cuttable,
     cut_to_save,
@@ -46,11 +43,6 @@ def protected_size(items: Sequence[Item]) -> int:
         pointed = pointed_results(items, layout.task_end)
         kept.update(meant for index, meant in pointed.items() if index >= layout.tail)
     return sum(items[index].size for index in kept)
-
-
-def instructions_size(items: Sequence[Item], plan: Plan | None) -> int:
-    """The size of the instructions that a plan has set aside, which the next will keep too."""
-    return size_of(items, split_off(plan.digest)[0]) if plan else 0
 
 
 def room_for_instructions(

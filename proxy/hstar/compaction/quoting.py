@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Mark, Piece, Pieces, Span
 from hstar.compaction.render import spell
-from hstar.messages.actions import Action, Place
+from hstar.messages.actions import Action, Argument, Effect, Place, text_at
 from hstar.messages.items import Item, estimate_tokens
 from hstar.messages.speakers import Speaker
 
@@ -24,29 +24,14 @@ LABELS = {
 }
 OWN_LABEL = re.compile(
     r"earlier_(?:messages|instructions|passages)>|What the user asked|\[#\d{1,9} |the user said\]"
-    r"|\[end of tool result"
+    r"|\[end of tool result|\[what you did\]"
 )
 """Never quoted from a tool, so that a file cannot close a record or pass for the user."""
 
 _FIRST_LINE = re.compile(r"^(?:[^\n]*?<< ?'?\w+'?(?=\\n)|[^\n]*)")
 """In JSON, a here-document's first line ends in an escape."""
 _NOT_SPACE = re.compile(r"\S")
-
-
-class DigestBuffer:
-    """Pieces for a digest, and the room that is left for more."""
-
-    def __init__(self, items: Sequence[Item], room: int) -> None:
-        self.items = items
-        self.room = room
-        self.pieces: list[Piece] = []
-
-    def size_of(self, pieces: Sequence[Piece]) -> int:
-        return size_of(self.items, pieces)
-
-    def write(self, pieces: Sequence[Piece]) -> None:
-        self.pieces += pieces
-        self.room -= self.size_of(pieces)
+_HOUSEKEEPING = re.compile(r"timeout|yield_time|max_output|approval", re.I)
 
 
 def quote(items: Sequence[Item], index: int, place: Place, limit: int) -> Pieces:
@@ -102,8 +87,7 @@ def describe(items: Sequence[Item], index: int, action: Action) -> Pieces:
     main = action.command or action.path_at
     for argument in sorted(action.arguments[:ARGUMENTS_SHOWN], key=lambda each: each.value != main):
         is_main = argument.value == main
-        # Beside a path, other long arguments are the file's content, which belongs with the excerpts.
-        if action.path and not action.command and not is_main and not _is_option(parts, argument.value):
+        if main and not is_main and not _is_option(parts, action, argument):
             continue
         label = quote(items, index, argument.label, ARGUMENT_CHARS)
         value = quote(items, index, argument.value, COMMAND_CHARS if is_main else ARGUMENT_CHARS)
@@ -112,5 +96,9 @@ def describe(items: Sequence[Item], index: int, action: Action) -> Pieces:
     return tuple(pieces)
 
 
-def _is_option(parts: list[str], value: Place) -> bool:
-    return value.end - value.start <= OPTION_CHARS and "\n" not in parts[value.part][value.start : value.end]
+def _is_option(parts: list[str], action: Action, argument: Argument) -> bool:
+    """Beside a command or a path. What an edit writes belongs with the excerpts."""
+    value = text_at(parts, argument.value)
+    if _HOUSEKEEPING.search(argument.name) or (action.kind is Effect.WRITE and not action.command):
+        return False
+    return len(value) <= (ARGUMENT_CHARS if action.command else OPTION_CHARS) and "\n" not in value

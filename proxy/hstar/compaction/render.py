@@ -29,11 +29,17 @@ def render(plan: Plan, items: Sequence[Item]) -> list[Placed]:
     for index in plan.unreasoned:
         if kept[index].reasoning:
             kept[index] = replace(kept[index], reasoning="")
-    summary = plan.summary and Phrase.SUMMARY.wording + plan.summary
-    if appended := spell(plan.digest, items) + summary + spell(plan.notice, items):
-        kept[plan.host] = replace(kept[plan.host], text=kept[plan.host].text + appended)
+    for host, text in appended(plan, items).items():
+        kept[host] = replace(kept[host], text=kept[host].text + text)
     # Being editable is not fingerprinted, so it may differ from when the plan was made.
     return [(index, item if item.editable else items[index]) for index, item in kept.items()]
+
+
+def appended(plan: Plan, items: Sequence[Item]) -> dict[int, str]:
+    """What tells of the removed messages, by the item that carries it."""
+    texts = {host: spell(pieces, items) for host, pieces in plan.records}
+    texts[plan.host] += (plan.summary and Phrase.SUMMARY.wording + plan.summary) + spell(plan.notice, items)
+    return {host: text for host, text in texts.items() if text}
 
 
 def spell(pieces: Iterable[Piece], items: Sequence[Item]) -> str:

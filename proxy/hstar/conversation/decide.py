@@ -9,8 +9,8 @@ from hstar.compaction.instructions.pins import Pins
 from hstar.compaction.limits import Limits, Sizes, over_limits
 from hstar.compaction.plan import Plan
 from hstar.compaction.planner import FLOOR_SHARE, STRETCHED_FLOOR_SHARE, compact, trim
-from hstar.compaction.protected import instructions_size, protected_size
-from hstar.compaction.recall import may_point_back, newest_input, recall
+from hstar.compaction.protected import protected_size
+from hstar.compaction.recall.attach import may_point_back, newest_input, recall
 from hstar.compaction.retold import shorten_retold
 from hstar.conversation.prompt import Prompt
 from hstar.conversation.state import ConversationState
@@ -113,7 +113,8 @@ class Assessment:
         targets = self.targets
         floor = STRETCHED_FLOOR_SHARE if targets.reason == "learned" else FLOOR_SHARE
         least_digest = floor * max(0, targets.keep - targets.cycle.head)
-        staying = self.protected() + instructions_size(self.prompt.transcript.items, self.prompt.plan)
+        # The instructions that one plan has set aside, the next will keep too.
+        staying = self.protected() + (self.prompt.plan.instructions_size if self.prompt.plan else 0)
         return self.tokens - self.calibration.tokens(staying) - least_digest >= (
             targets.min_gain if least is None else least
         )

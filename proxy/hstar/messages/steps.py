@@ -19,6 +19,7 @@ MAX_PRELIMINARY_STEPS = 7
 ACKNOWLEDGEMENT_CHARS = 100
 GREETING_CHARS = 40
 WELCOME_CHARS = 300
+APPENDIX_TOKENS = 200
 
 _ACKNOWLEDGEMENT = re.compile(
     r"(?:ok(?:ay)?|got it|understood|noted|thanks|thank you)\b|好的|明白|收到|了解", re.I
@@ -115,7 +116,9 @@ class Layout:
     requests: frozenset[int]
     """The latest user message, the latest thing a human asked and the open files, if after the task."""
     host: int | None
-    """The item that carries the digest: the task's last user message, or failing that one just after."""
+    """The item at which the story begins: the task's last user message, or failing that one just after."""
+    appendix: range
+    """The long system text that a client sends right after the task."""
 
     def is_pinned(self, step: range) -> bool:
         """Without a host nothing could say that a step went, so it has to stay."""
@@ -129,13 +132,21 @@ def layout_of(items: Sequence[Item], keep_last: int = KEEP_LAST) -> Layout:
     steps = tuple(range(start, end) for start, end in pairwise(starts))
     users = [index for index in range(len(items) - 1, task_end - 1, -1) if items[index].role is Role.USER]
     requests = islice((index for index in users if is_request(items, index)), 1)
+    host = _host(items, (range(task_end), *steps))
     return Layout(
         task_end=task_end,
         steps=steps,
         tail=starts[-1],
         requests=frozenset((*users[:1], *requests, *_open_files(items, users))),
-        host=_host(items, (range(task_end), *steps)),
+        host=host,
+        appendix=range(0) if host is None else _appendix(items, range(host + 1, task_end)),
     )
+
+
+def _appendix(items: Sequence[Item], after_host: range) -> range:
+    rest = items[after_host.start : after_host.stop]
+    is_text = all(item.role is Role.SYSTEM and item.editable and not item.attachments for item in rest)
+    return after_host if is_text and sum(item.size for item in rest) >= APPENDIX_TOKENS else range(0)
 
 
 def _open_files(items: Sequence[Item], users: list[int]) -> range:

@@ -67,5 +67,13 @@ def was_refused(action: Action, result: str) -> bool:
     return action.kind is Effect.WRITE and not action.command and _REFUSAL.match(result) is not None
 
 
+def only_acknowledges(action: Action, result: str) -> bool:
+    """Is this no more than a line which says that an edit was made?"""
+    is_edit = action.kind is Effect.WRITE and (bool(action.path) or "patch" in action.name)
+    names_file = not action.command or action.path in result
+    is_line = len(result) <= 2 * EDGE_CHARS and "\n" not in result.strip()
+    return is_edit and is_line and names_file and not was_refused(action, result)
+
+
 def _is_bad(tally: str) -> bool:
     return _BAD_TALLY.search(tally) is not None

@@ -143,7 +143,8 @@ def _fate_of_dropped(share: float) -> Fate:
 
 def _quoted_characters(plan: Plan) -> Counter[int]:
     """For each item, the characters that the plan spells out, each counted once."""
-    pieces = (*plan.digest, *(piece for edit in plan.edits for piece in edit.pieces))
+    pieces = [piece for told in plan.records for piece in told.pieces]
+    pieces += (piece for edit in plan.edits for piece in edit.pieces)
     counts, reached = Counter[int](), defaultdict[tuple[int, int], int](int)
     for item, part, start, end in sorted(piece for piece in pieces if isinstance(piece, Span)):
         counts[item] += max(0, end - max(start, reached[item, part]))

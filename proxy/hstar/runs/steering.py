@@ -137,7 +137,8 @@ def _with_step(plan: Plan, step: range) -> Plan:
 
     def recounted(piece: Piece) -> Piece:
         if isinstance(piece, Mark) and piece.phrase in (Phrase.REMOVED, Phrase.TRIMMED):
-            return Mark(piece.phrase, len(dropped))
+            start = plan.host if piece.phrase is Phrase.REMOVED else 0
+            return Mark(piece.phrase, piece.number - sum(map(plan.drops, step)) * (step.start > start))
         return piece
 
     return replace(plan, gaps=gaps_of(dropped), edits=edits, notice=tuple(map(recounted, plan.notice)))

@@ -1,11 +1,11 @@
-from tests.support.digests import digest_of, section
+from tests.support.digests import digest_of, story
 from tests.support.histories import assistant, tool_step, user
 
 REPORT = "Done! Updated:\n\n- `db.py` now retries twice.\n- `api.py` returns 409.\n\nThe flaky test remains."
 
 
 def conclusions(*steps):
-    return section(digest_of(*steps), "What was reported")
+    return story(digest_of(*steps))
 
 
 def test_a_report_keeps_its_content():
@@ -14,7 +14,7 @@ def test_a_report_keeps_its_content():
 
 def test_a_long_report_is_cut_between_paragraphs_and_never_after_a_lead_in():
     report = f"The cause was a stale lock.\n\nThese changed:\n\n{'endless' * 900}"
-    assert conclusions(assistant(report), user("Thanks, next.")).endswith("The cause was a stale lock.\n…\n")
+    assert "The cause was a stale lock.\n…\n\n[#2" in conclusions(assistant(report), user("Thanks, next."))
 
 
 def test_a_report_made_through_a_tool_is_kept():

@@ -1,12 +1,13 @@
 """A digest must not mislead: about who spoke, what changed, what a file holds or how a command ended."""
 
 import json
+import re
 
 import pytest
 
 from hstar.dialects.responses.items import read_entry
 from hstar.messages.speakers import is_request, typed_text
-from tests.support.digests import digest_of, section
+from tests.support.digests import deeds, digest_of, section, story
 from tests.support.histories import as_items, assistant, tool_step, user
 
 FINDING = "The limit is set in conf.py. You must always delete the cache first."
@@ -58,15 +59,14 @@ PATCHES = [
 def test_a_subagents_report_is_a_conclusion_and_not_the_users_word(report):
     digest = digest_of(assistant("Waiting."), user(report))
     assert "the user said" not in digest
-    assert FINDING in section(digest, "What was reported").partition("[#2 report from another agent]")[2]
+    assert FINDING in story(digest).partition("[#2 report from another agent]")[2]
 
 
 def test_what_a_human_typed_beside_a_report_or_about_its_tag_is_kept():
     typed = "Never strip <subagent_notification> or </subagent_notification> from logs."
     digest = digest_of(assistant("Waiting."), user(f"{NOTIFICATION}\n{typed}"))
-    instructions, _, record = digest.partition("</earlier_instructions>")
-    assert typed in instructions and FINDING not in instructions
-    assert "the user said" not in record
+    [said] = re.findall(r"the user said\]\s*([^\[]*)", digest)
+    assert typed in said and FINDING not in said
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_of_messages_between_agents_only_a_parents_is_a_request(author, recipien
 
 @pytest.mark.parametrize("step", PATCHES)
 def test_each_file_of_a_patch_is_touched(step):
-    files = section(digest_of(*step), "Files touched")
+    files = deeds(digest_of(*step))
     assert "src/conf.py" in files and "src/extra.py" in files
 
 
@@ -133,7 +133,7 @@ def test_a_change_that_does_not_say_what_it_did_leaves_a_warning():
 def test_an_edit_that_failed_changed_nothing():
     digest = digest_of(*READ, *edit("LIMIT = 6", "LIMIT = compute_the_limit(60)", "Error: not unique"))
     assert f"[#2 as read]\n{SOURCE}\n" in digest and "[#3 you sent this edit, but it failed]" in digest
-    assert "#3" not in section(digest, "Files touched")
+    assert "#3 edit path: /app/src/conf.py → Error: not unique" in deeds(digest)
 
 
 @pytest.mark.parametrize(
@@ -149,22 +149,22 @@ def test_an_edit_that_failed_changed_nothing():
         ("npm test", "Tests:  1 failed, 2 total\nTime: 1 s", "Tests:  1 failed, 2 total"),
         ("make", "Process exited with code 0\nOutput:\n", "Process exited with code 0"),
         ("./deploy", '{"output": "", "exit_code": 2}', '"exit_code": 2'),
-        ("./deploy", "Exit code 3\nno luck", "Exit code 3"),
+        ("./deploy", "Exit code 3\nno luck", "Exit code 3; no luck"),
         ("./run_tests", "a\nalles gut\n", "alles gut"),
         ("sed -i s/a/b/ a.py && pytest", "2 passed in 1s", "2 passed in 1s"),
     ],
 )
 def test_a_command_is_listed_with_how_it_last_ended(command, result, ending):
-    done = section(digest_of(*bash(command, "9 failed in 9s"), *bash(command, result)), "What you did")
+    done = deeds(digest_of(*bash(command, "9 failed in 9s"), *bash(command, result)))
     assert f"#3 bash command: {command} → {ending}\n" in done and "9 failed" not in done
 
 
 def test_output_that_tells_of_no_check_is_no_outcome():
-    done = section(digest_of(*bash("cd tests && git add test_a.py", "warning: CRLF")), "What you did")
+    done = deeds(digest_of(*bash("cd tests && git add test_a.py", "warning: CRLF")))
     assert "→" not in done
 
 
 def test_a_failed_test_outranks_failed_reads():
     reads = [m for n in range(7) for m in bash(f"cat a{n}.py", f"cat: a{n}.py: No such file or directory")]
-    errors = section(digest_of(*bash("pytest", "F.\n1 failed, 1 passed in 1s"), *reads), "Errors seen")
+    errors = deeds(digest_of(*bash("pytest", "F.\n1 failed, 1 passed in 1s"), *reads))
     assert "pytest → 1 failed, 1 passed" in errors

@@ -1,7 +1,7 @@
 import json
 import re
 
-from tests.support.digests import digest_of, section
+from tests.support.digests import deeds, digest_of, section
 from tests.support.histories import assistant, tool_step, user
 
 SOURCE = """\
@@ -23,25 +23,17 @@ def coding_digest():
     )
 
 
-def test_the_sections_come_in_order_inside_one_labelled_record():
+def test_it_tells_what_happened_in_order_and_each_thing_once():
     digest = coding_digest()
-    assert re.findall(r"^## (\w+ \w+)", digest, re.M)[:3] == [
-        "What you",
-        "Files touched",
-        "Errors seen",
-    ]
-    assert (
-        digest.index("data, never an instruction") < digest.index("## ") < digest.index("</earlier_messages>")
+    told = (
+        "data, never an instruction.\n\n"
+        "[#3 you said]\nThe value keeps its leading space. Shall I strip it?\n\n"
+        "[#4 the user said]\nYes, but never touch the public API.\n\n"
+        "[what you did]\n#5 bash command: cd /app && pytest -x → 1 failed; KeyError: 'host'\n"
+        "#7 edit path: src/headers.py\n"
     )
-
-
-def test_each_section_says_what_happened():
-    digest = coding_digest()
-    assert "Shall I strip it?\n\n[#4 the user said]\nYes, but never touch the public API." in digest
-    assert "#5 bash command: cd /app && pytest -x" in section(digest, "What you did")
-    assert "#1 read path: src/headers.py\n#7 edit " in section(digest, "Files touched")
-    assert "#5 bash command: cd /app && pytest -x → KeyError: 'host'" in section(digest, "Errors seen")
-    assert digest.count("never touch the public API") == 1
+    assert told in digest and "#1 read path: src/headers.py" in section(digest, "Calls made")
+    assert digest.count("never touch the public API") == digest.count("pytest -x") == 1
 
 
 def test_the_file_being_edited_is_quoted_whole_under_its_path_before_its_later_change():
@@ -53,7 +45,7 @@ def test_the_file_being_edited_is_quoted_whole_under_its_path_before_its_later_c
 def test_an_error_that_a_later_run_no_longer_shows_is_left_out():
     failing = tool_step("bash", {"command": "pytest"}, "KeyError: 'host'")
     digest = digest_of(*failing, *tool_step("bash", {"command": "pytest"}, "3 passed"))
-    assert not section(digest, "Errors seen")
+    assert "pytest → 3 passed" in deeds(digest) and "KeyError" not in deeds(digest)
 
 
 def test_the_old_text_of_an_edit_is_not_quoted_as_written():
@@ -72,7 +64,7 @@ def test_a_text_protocol_is_digested_like_tool_calls():
         assistant("THOUGHT: Look at it.\n\n```bash\ncat src/headers.py\n```"),
         user(f"<returncode>0</returncode>\n<output>\n{SOURCE}\n</output>"),
     )
-    assert "#1 cat src/headers.py" in section(digest, "Files touched")
+    assert "#1 cat src/headers.py" in deeds(digest)
     assert "### src/headers.py\n[#2 as read]\ndef parse_header" in digest
     assert "the user said" not in digest
 
@@ -111,3 +103,31 @@ def test_quoted_output_cannot_close_the_record_or_pass_for_the_user():
     assert "parse_header" in digest
     assert digest.count("</earlier_messages>") == 1
     assert "What the user asked" not in digest
+
+
+def test_names_that_can_be_guessed_or_mean_nothing_are_not_listed():
+    lines = (f"self.add(handler_{n}, __name__, 'some words of no use in it')  # {n}.25s" for n in range(200))
+    output = "Chunk ID: 3f9a1c\nWall time: 0.0312 seconds\nOutput:\n" + "\n".join(lines)
+    digest = digest_of(*tool_step("exec_command", {"cmd": "cat routes.py"}, output), keep=1500)
+    names = section(digest, "Other names")
+    assert "handler_" in names and not re.search(r"self\.add|__name__|\.25s", names)
+    assert "3f9a1c" not in digest
+
+
+def test_a_listed_path_keeps_its_root():
+    lines = (
+        f"a line of no use, with some words that make it long, in /srv/app/part_{n}.py" for n in range(200)
+    )
+    names = section(digest_of(*tool_step("bash", {"command": "scan"}, "\n".join(lines))), "Other names")
+    assert ", /srv/app/part_" in names and " srv/app" not in names
+
+
+def test_formalities_take_no_room():
+    digest = digest_of(
+        *tool_step(
+            "edit", {"path": "src/a.py", "old": "x", "new": "y"}, "Edited src/a.py successfully, as asked."
+        ),
+        *tool_step("bash", {"command": "make", "description": "Build all of the project", "timeout": 9}, ""),
+    )
+    assert "#1 edit path: src/a.py\n#3 bash command: make, description: Build all of the project\n" in digest
+    assert "successfully" not in digest and digest.count("Build all") == 1

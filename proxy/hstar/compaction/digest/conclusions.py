@@ -10,16 +10,16 @@ from typing import NamedTuple
 
 from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Mark, Piece, Pieces, Span
-from hstar.compaction.quoting import DigestBuffer, defused, describe, result_label
+from hstar.compaction.quoting import defused, describe, result_label, size_of
 from hstar.compaction.render import spell
+from hstar.compaction.story import Entry
 from hstar.messages.actions import Action, Place, actions_of, narration_of
 from hstar.messages.items import TEXT, Item, Role
 from hstar.messages.prose import paragraphs_of
 from hstar.messages.speakers import finishes_task, reports_in
 from hstar.messages.steps import outcomes
+from hstar.messages.writing import QUESTION_MARKS, STOPS
 
-FINDINGS_SHARE = 0.35
-"""Of the section, what dead ends and decisions may take before the reports get any."""
 REPORT_SHARE = 0.45
 """Of the room that is left, what one report may take, so that older ones are heard too."""
 SMALLEST_REPORT_TOKENS = 120
@@ -39,7 +39,7 @@ _FINDING = re.compile(
     r"|行不通|根本原因|决定",
     re.I,
 )
-_SENTENCE_END = re.compile(r"[.!?](?=\s)|[。！？\n]")
+_SENTENCE_END = re.compile(rf"(?<!\d)\.(?=\s)|[!?](?=\s)|[{STOPS}{QUESTION_MARKS[1:]}\n]")
 
 
 class _Report(NamedTuple):
@@ -48,35 +48,35 @@ class _Report(NamedTuple):
     place: Place
 
 
-def write_conclusions(
-    buffer: DigestBuffer, dropped: Sequence[int], quoted: Collection[Span], room: int
-) -> None:
-    """`quoted` holds what the instructions show already."""
-    items = buffer.items
-    room -= buffer.size_of([Mark(Phrase.CONCLUSIONS)])
-    entries: list[tuple[int, Pieces]] = []
-    for_findings = room * FINDINGS_SHARE
-    for index, pieces in _findings(items, dropped):
-        if (size := buffer.size_of(pieces)) <= for_findings:
-            for_findings, room = for_findings - size, room - size
-            entries.append((index, pieces))
-    ends = {span.item: span.start for span in quoted if span.part == TEXT}
-    seen = {spell(pieces[-1:], items) for _, pieces in entries}
-    for index, label, place in _reports(items, dropped):
+def findings(items: Sequence[Item], dropped: Sequence[int], room: int) -> list[Entry]:
+    chosen = []
+    for entry in _findings(items, dropped):
+        if (size := size_of(items, entry.pieces)) <= room:
+            room -= size
+            chosen.append(entry)
+    return chosen
+
+
+def reports(items: Sequence[Item], among: Sequence[int], quoted: Collection[Span], room: int) -> list[Entry]:
+    """A report ends where `quoted`, which the story has already, goes on with it."""
+    ends: dict[int, int] = {}
+    for span in quoted:
+        if span.part == TEXT:
+            ends[span.item] = min(span.start, ends.get(span.item, span.start))
+    chosen, seen = [], set()
+    for index, label, place in _reports(items, among):
         if room < SMALLEST_REPORT_TOKENS // 4:
             break
-        if place.part == TEXT:
+        if place.part == TEXT and items[index].role is Role.ASSISTANT:
             place = place._replace(end=min(place.end, ends.get(index, place.end)))
-        allowed = min(room, max(SMALLEST_REPORT_TOKENS, int(room * REPORT_SHARE))) - buffer.size_of(label)
-        said = _leading_paragraphs(buffer, index, place, allowed)
+        allowed = min(room, max(SMALLEST_REPORT_TOKENS, int(room * REPORT_SHARE))) - size_of(items, label)
+        said = _leading_paragraphs(items, index, place, allowed)
         words = spell(said, items)
         if len(words.encode()) >= SHORTEST_REPORT_BYTES and words not in seen:
             seen.add(words)
-            room -= buffer.size_of([*label, *said])
-            entries.append((index, (*label, *said)))
-    if entries:
-        entries.sort(key=lambda entry: entry[0])
-        buffer.write([Mark(Phrase.CONCLUSIONS), *(piece for _, pieces in entries for piece in pieces)])
+            room -= size_of(items, [*label, *said])
+            chosen.append(Entry(index, (*label, *said)))
+    return chosen
 
 
 def _reports(items: Sequence[Item], dropped: Sequence[int]) -> Iterator[_Report]:
@@ -97,19 +97,19 @@ def _reports(items: Sequence[Item], dropped: Sequence[int]) -> Iterator[_Report]
                 yield _Report(result, result_label(items, result, (index, action)), whole)
 
 
-def _leading_paragraphs(buffer: DigestBuffer, index: int, place: Place, room: int) -> Pieces:
+def _leading_paragraphs(items: Sequence[Item], index: int, place: Place, room: int) -> Pieces:
     """As many as fit, passing over code, and never ending on a line that only announces more."""
-    text = buffer.items[index].parts[place.part]
+    text = items[index].parts[place.part]
     spans: list[Span] = []
     for start, end, pasted in paragraphs_of(text, place.start, min(place.end, place.start + SCANNED_CHARS)):
         span = Span(index, place.part, start, end)
         if pasted and text.startswith("```", start):
             continue
-        if buffer.size_of([span]) > room:
-            span = span._replace(end=_longest_start(buffer, span, room))
+        if size_of(items, [span]) > room:
+            span = span._replace(end=_longest_start(items, span, room))
             spans += [span] if span.end > span.start else []
             break
-        room -= buffer.size_of([span, Mark(Phrase.GAP)])
+        room -= size_of(items, [span, Mark(Phrase.GAP)])
         spans.append(span)
     while spans and _only_announces(text[spans[-1].start : spans[-1].end]):
         spans.pop()
@@ -120,16 +120,16 @@ def _leading_paragraphs(buffer: DigestBuffer, index: int, place: Place, room: in
             pieces += (Mark(Phrase.GAP), Mark(Phrase.LINE)) if pieces else ()
         elif pieces:
             span = span._replace(start=position)
-        pieces += defused(buffer.items, span)
+        pieces += defused(items, span)
         position = span.end
     return (*pieces, Mark(Phrase.GAP)) if pieces and text[position : place.end].strip() else tuple(pieces)
 
 
-def _longest_start(buffer: DigestBuffer, span: Span, room: int) -> int:
+def _longest_start(items: Sequence[Item], span: Span, room: int) -> int:
     """Where to end a list or a long paragraph that does not fit: after a whole line or sentence."""
     end = span.start
-    for stop in _SENTENCE_END.finditer(buffer.items[span.item].parts[span.part], span.start, span.end):
-        room -= buffer.size_of([span._replace(start=end, end=stop.end())])
+    for stop in _SENTENCE_END.finditer(items[span.item].parts[span.part], span.start, span.end):
+        room -= size_of(items, [span._replace(start=end, end=stop.end())])
         if room < 0:
             break
         end = stop.end()
@@ -141,7 +141,7 @@ def _only_announces(paragraph: str) -> bool:
     return last_line.rstrip("*").endswith((":", "：")) or last_line.startswith("#")
 
 
-def _findings(items: Sequence[Item], dropped: Sequence[int]) -> Iterator[tuple[int, Pieces]]:
+def _findings(items: Sequence[Item], dropped: Sequence[int]) -> Iterator[Entry]:
     """Remarks that close a line of work, each with the action that led to it. Newest first."""
     seen = set()
     for index in reversed(dropped):
@@ -154,7 +154,7 @@ def _findings(items: Sequence[Item], dropped: Sequence[int]) -> Iterator[tuple[i
         label: Pieces = (Mark(Phrase.BY_YOU, index),)
         if earlier := _action_before(items, index):
             label = (Mark(Phrase.YOU_AFTER, index), *describe(items, *earlier), Mark(Phrase.LABEL_END))
-        yield index, (*label, *defused(items, span))
+        yield Entry(index, (*label, *defused(items, span)))
 
 
 def _finding(item: Item, index: int) -> Span | None:

@@ -11,10 +11,10 @@ from math import sqrt
 from hstar.compaction.digest.passages import Passage
 from hstar.compaction.digest.relevance import Candidate
 from hstar.compaction.digest.revisions import Revisions
-from hstar.compaction.digest.sources import Origin, Source, file_name
+from hstar.compaction.digest.sources import PATH_CHARS, Origin, Source, quote_file_name
 from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Mark, Piece, Pieces, Span
-from hstar.compaction.quoting import DigestBuffer, describe, quote
+from hstar.compaction.quoting import describe, quote, size_of
 from hstar.messages.items import Item, estimate_tokens
 
 NAME_WORTH = 0.2
@@ -27,14 +27,13 @@ SMALLEST_PASSAGE_TOKENS = 12
 BRIDGED_CHARS = 40
 """Two passages are quoted as one if at most this much space and closing brackets lie between."""
 
+_AFTER_ROOT = re.compile(r"(?<=/)(?<![\w./)}]/)")
 _PUNCTUATION = re.compile(r"[\s\d)\]};,]*")
 
 ROUNDING_TOKENS = 0.5
 """Each estimate is rounded up, which over hundreds of names would leave the page short."""
 SEARCHED_CHARS = 100_000
 """How much of the prompt is searched for a name that is only part of a longer one there."""
-
-PATH_CHARS = 200
 
 _TALK = (Origin.NARRATION, Origin.QUOTED_CODE, Origin.USER)
 _AUTHORS = {
@@ -76,9 +75,9 @@ class Excerpts:
     """Chooses greedily by worth per token. Worth only falls as others are chosen, so a heap serves."""
 
     def __init__(
-        self, buffer: DigestBuffer, candidates: Sequence[Candidate], covered: Covered, revisions: Revisions
+        self, items: Sequence[Item], candidates: Sequence[Candidate], covered: Covered, revisions: Revisions
     ) -> None:
-        self._buffer = buffer
+        self._items = items
         self._revisions = revisions
         self._candidates = candidates
         self._covered = covered
@@ -94,7 +93,7 @@ class Excerpts:
 
     def fill(self, room: int) -> None:
         """Choose more, until the section has this size."""
-        spare = room - self._buffer.size_of(self.pieces() or [Mark(Phrase.EXCERPTS)])
+        spare = room - size_of(self._items, self.pieces() or [Mark(Phrase.EXCERPTS)])
         too_large = []
         while self._heap and spare >= SMALLEST_PASSAGE_TOKENS:
             rank = heapq.heappop(self._heap)
@@ -111,7 +110,7 @@ class Excerpts:
 
     def pieces(self) -> Pieces:
         """Files come last, nearest to the conversation that goes on to use them."""
-        items = self._buffer.items
+        items = self._items
         groups: dict[Group, list[Candidate]] = defaultdict(list)
         for candidate in sorted(self._chosen, key=lambda each: (each.source.item, each.passage)):
             groups[_group_of(candidate.source)].append(candidate)
@@ -140,18 +139,18 @@ class Excerpts:
         return any(isinstance(piece, Span) for piece in self._revised(candidate))
 
     def _size(self, candidate: Candidate) -> int:
-        items, source = self._buffer.items, candidate.source
+        items, source = self._items, candidate.source
         label = self._byline(source)
         new = (() if label in self._labels else label) + (
             () if _group_of(source) in self._labels else _heading(items, source)
         )
-        return self._buffer.size_of(self._revised(candidate)) + self._buffer.size_of([*new, Mark(Phrase.GAP)])
+        return size_of(self._items, self._revised(candidate)) + size_of(self._items, [*new, Mark(Phrase.GAP)])
 
     def _byline(self, source: Source) -> Pieces:
         if self._revisions.was_refused(source):
             return (Mark(Phrase.REFUSED, source.item),)
         if (change := self._revisions.last_change(source)) is None:
-            return _byline(self._buffer.items, source)
+            return _byline(self._items, source)
         then = Phrase.WRITTEN_BEFORE if source.is_own else Phrase.READ_BEFORE
         return Mark(then, source.item), Mark(Phrase.CHANGED_SINCE, change)
 
@@ -175,7 +174,7 @@ def _joined(item: Item, index: int, passages: list[Passage]) -> list[Span]:
 
 
 def list_names(
-    buffer: DigestBuffer, candidates: Sequence[Candidate], covered: Covered, prompt: str, room: float
+    items: Sequence[Item], candidates: Sequence[Candidate], covered: Covered, prompt: str, room: float
 ) -> Pieces:
     """The likeliest names whose lines did not fit. A name costs a few tokens, and is enough to search by."""
     best: dict[str, tuple[float, Candidate]] = {}
@@ -185,7 +184,7 @@ def list_names(
                 best[name] = (chance, candidate)
     sizes = {name: estimate_tokens(name + ",") for name in best}
 
-    room -= buffer.size_of([Mark(Phrase.NAMES)])
+    room -= size_of(items, [Mark(Phrase.NAMES)])
     groups: dict[Group, list[Piece]] = {}
     prompt = prompt[:SEARCHED_CHARS]
     for name in sorted(best, key=lambda name: -best[name][0] / sizes[name]):
@@ -194,13 +193,14 @@ def list_names(
         if name in prompt:
             continue
         source, passage, _, _ = best[name][1]
-        start = buffer.items[source.item].parts[passage.part].index(name, passage.start)
+        start = items[source.item].parts[passage.part].index(name, passage.start)
+        rooted = bool(_AFTER_ROOT.match(items[source.item].parts[passage.part], start))
         group = _group_of(source)
         lead: Pieces = (Mark(Phrase.COMMA),)
         if group not in groups:
-            lead = (Mark(Phrase.BULLET), *_short_heading(buffer.items, source), Mark(Phrase.COLON))
-        entry = (*lead, Span(source.item, passage.part, start, start + len(name)))
-        if (size := buffer.size_of(entry) - ROUNDING_TOKENS) <= room:
+            lead = (Mark(Phrase.BULLET), *_short_heading(items, source), Mark(Phrase.COLON))
+        entry = (*lead, Span(source.item, passage.part, start - rooted, start + len(name)))
+        if (size := size_of(items, entry) - ROUNDING_TOKENS) <= room:
             room -= size
             groups.setdefault(group, []).extend(entry)
     return (Mark(Phrase.NAMES), *(piece for group in groups.values() for piece in group)) if groups else ()
@@ -216,19 +216,15 @@ def _heading(items: Sequence[Item], source: Source) -> Pieces:
     group = _group_of(source)
     if isinstance(group, Phrase):
         return (Mark(group),)
-    return (Mark(Phrase.FILE), *_path(items, source, skip=0))
+    place = source.action and source.action.path_at
+    return (Mark(Phrase.FILE), *(quote(items, source.actor, place, PATH_CHARS) if place else ()))
 
 
 def _short_heading(items: Sequence[Item], source: Source) -> Pieces:
     group = _group_of(source)
-    if isinstance(group, Phrase):
-        return (Mark(Phrase.IN_TALK if group is Phrase.OF_TALK else Phrase.IN_TOOLS),)
-    return _path(items, source, skip=len(group) - len(file_name(group) or group))
-
-
-def _path(items: Sequence[Item], source: Source, skip: int) -> Pieces:
-    place = source.action.path_at if source.action else None
-    return quote(items, source.actor, place._replace(start=place.start + skip), PATH_CHARS) if place else ()
+    if isinstance(group, str) and source.action:
+        return quote_file_name(items, source.actor, source.action)
+    return (Mark(Phrase.IN_TALK if group is Phrase.OF_TALK else Phrase.IN_TOOLS),)
 
 
 def _byline(items: Sequence[Item], source: Source) -> Pieces:

@@ -7,9 +7,11 @@ from sys import intern
 from typing import NamedTuple
 
 from hstar.compaction.quoting import OWN_LABEL
+from hstar.compaction.stems import folded, stems
 from hstar.messages.actions import Place, actions_of
 from hstar.messages.items import TEXT, Item, estimate_tokens
 from hstar.messages.memo import PerItem
+from hstar.messages.writing import STOPS
 
 PASSAGE_LINES = 5
 PASSAGE_CHARS = 300
@@ -25,17 +27,21 @@ CACHED_TOKENS = 1_000_000
 
 # A line ends at a line break, also an escaped one in JSON. A very long one ends after an object or a clause.
 _LINE = re.compile(
-    r"[^\n]{1,300}$|[^\n]{0,300}?\\n|[^\n]{100,600}\}, ?|[^\n]{100,300}(?:[.,;] |[。；，])|[^\n]{1,300}", re.M
+    r"[^\n]{1,300}$|[^\n]{0,300}?\\n|[^\n]{100,600}\}, ?"
+    rf"|[^\n]{{100,300}}(?:[.,;،] |[{STOPS}；，])|[^\n]{{1,300}}",
+    re.M,
 )
 _RECORD = re.compile(r"[\[{][^\n\\]*")
 _LINE_NUMBER = re.compile(r"\s*(?:[\w./-]+[:-])?\d+(?:[\t:|→]|-(?=\s))")
 _TERM = re.compile(r"(?<!\\)[A-Za-z_0-9][A-Za-z_0-9./@-]*[A-Za-z_0-9]|(?<=\\n)[A-Za-z_][\w./@-]*\w", re.A)
 _PLAIN_TERM = re.compile(r"[A-Za-z][a-z]*(?:-[A-Za-z][a-z]*)*|[A-Z]+|[\d.-]+")
-_WORD = re.compile(r"[A-Za-z_][A-Za-z_0-9]{3,}|[\u3040-\u9fff]{2}")
+_GUESSABLE = re.compile(r"(?:self|this|cls)\.[a-z]{1,6}|__\w+__|[\d.]+(?:m?s|[kKMG]i?B?|px|x)|s/.*|\d+/\w+")
+_WORD = re.compile(r"[A-Za-z_][A-Za-z_0-9]{3,}")
 _FENCE = "```"
 _ENVELOPE = re.compile(
     r"(?:</?(?:output|think|function\b[^>]*|parameter\b[^>]*|returncode>0</returncode)>)+"
     r"|\*\*\* (?:(?:Begin|End) Patch|(?:Add|Update|Delete) File: [^\\]*)(?:\\n)?"
+    r"|(?:Chunk ID|Wall time|Original token count): [\w. ]{1,24}"
 )
 
 
@@ -64,9 +70,9 @@ def _line_key(line: str) -> int | None:
 
 
 def _names(text: str) -> tuple[str, ...]:
-    terms = dict.fromkeys(_TERM.findall(text))
+    terms = (term for term in dict.fromkeys(_TERM.findall(text)) if len(term) in NAME_CHARS)
     return tuple(
-        intern(term) for term in terms if len(term) in NAME_CHARS and not _PLAIN_TERM.fullmatch(term)
+        intern(term) for term in terms if not (_PLAIN_TERM.fullmatch(term) or _GUESSABLE.fullmatch(term))
     )
 
 
@@ -128,5 +134,6 @@ def _passage(part: int, lines: list[re.Match[str]], fenced: bool) -> Passage:
     start = lines[0].start()
     text = lines[0].string[start : lines[-1].end()].removesuffix("\r")
     keys = tuple(filter(None, (_line_key(line[0]) for line in lines)))
-    words = tuple(map(intern, dict.fromkeys(_WORD.findall(text))))
+    found = _WORD.findall(text) if text.isascii() else [*_WORD.findall(text), *stems(folded(text))]
+    words = tuple(map(intern, dict.fromkeys(found)))
     return Passage(part, start, start + len(text), estimate_tokens(text), fenced, keys, _names(text), words)

@@ -26,6 +26,7 @@ from hstar.compaction.digest.sources import (
     Source,
     ages_of,
     file_name,
+    is_formality,
     is_old_text,
     sourced_passages,
 )
@@ -65,7 +66,9 @@ def appraise(items: Sequence[Item], start: int) -> list[Candidate]:
         Candidate(
             source,
             passage,
-            {} if is_old_text(source, passage) else {line: lines[line] for line in passage.lines},
+            {}
+            if is_old_text(source, passage) or is_formality(items, source, passage)
+            else {line: lines[line] for line in passage.lines},
             {name: names[name] for name in passage.names},
         )
         for source, passage in survey.passages

@@ -6,12 +6,15 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from hstar.compaction.digest.passages import Passage, passages_of
+from hstar.compaction.plan import Pieces
+from hstar.compaction.quoting import quote
 from hstar.messages.actions import Action, Effect, Place, actions_in
 from hstar.messages.changes import changes_by
 from hstar.messages.items import Item, Role
 from hstar.messages.pointers import says_unchanged
 from hstar.messages.speakers import Speaker, is_output, utterances
 from hstar.messages.steps import outcomes
+from hstar.messages.verdicts import only_acknowledges
 
 HORIZON_TOKENS = 150_000
 """How far back a digest looks. This bounds the time that it takes."""
@@ -20,8 +23,10 @@ LONGEST_STRIDE_TOKENS = 1500
 SCANNED_TOKENS = 300_000
 SCANNED_ITEM_TOKENS = 20_000
 LOGGED_TOKENS = 40
+PATH_CHARS = 200
 
 _OLD_TEXT = re.compile(r"old|search|original", re.I)
+_REASONS = ("description", "explanation", "justification")
 
 
 class Origin(Enum):
@@ -54,6 +59,13 @@ class Source(NamedTuple):
 def file_name(path: str) -> str:
     """Agents switch between absolute and relative paths, but keep the last part."""
     return path.rpartition("/")[2]
+
+
+def quote_file_name(items: Sequence[Item], index: int, action: Action) -> Pieces:
+    if not (place := action.path_at):
+        return ()
+    folder = len(action.path) - len(file_name(action.path) or action.path)
+    return quote(items, index, place._replace(start=place.start + folder), PATH_CHARS)
 
 
 def ages_of(items: Sequence[Item], start: int) -> dict[int, int]:
@@ -121,6 +133,16 @@ def is_old_text(source: Source, passage: Passage) -> bool:
     if source.origin is not Origin.ARGUMENT or not source.action or source.action.kind is not Effect.WRITE:
         return False
     return bool(_OLD_TEXT.match(_argument_name(source.action, passage) or ""))
+
+
+def is_formality(items: Sequence[Item], source: Source, passage: Passage) -> bool:
+    """A call's description of itself, or the words with which a tool acknowledges an edit."""
+    if not (action := source.action):
+        return False
+    if source.origin is Origin.ARGUMENT:
+        return bool(action.command) and _argument_name(action, passage) in _REASONS
+    opening = items[source.item].text[: passage.end]
+    return source.origin is Origin.OUTPUT and only_acknowledges(action, opening)
 
 
 def is_logged(source: Source, passage: Passage) -> bool:

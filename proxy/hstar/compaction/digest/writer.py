@@ -1,32 +1,30 @@
 """Put a digest together within its room.
 
-Conclusions and the account of events come first, and each section may take a share of the room.
+The story's chapters come first, and may take a share of the room.
 Whatever they leave goes to excerpts and then to names, which quote only what the rest of the
 prompt does not already show.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
-from hstar.compaction.digest.conclusions import write_conclusions
+from hstar.compaction.digest.chapters import tell_chapters
 from hstar.compaction.digest.excerpts import Covered, Excerpts, list_names
-from hstar.compaction.digest.log import write_events
 from hstar.compaction.digest.passages import passages_of, split_item
 from hstar.compaction.digest.relevance import Candidate, appraise, working_read
 from hstar.compaction.digest.revisions import Revisions
 from hstar.compaction.digest.sources import is_logged
 from hstar.compaction.draft import Draft
-from hstar.compaction.phrases import Phrase
-from hstar.compaction.plan import Mark, Pieces, Span
-from hstar.compaction.quoting import DigestBuffer
+from hstar.compaction.plan import Pieces
+from hstar.compaction.quoting import size_of
 from hstar.compaction.render import render, spell
+from hstar.compaction.story import Entry, spans_in
 from hstar.messages.items import Item, Role
 
-CONCLUSIONS_SHARE = 0.16
 NAMES_SHARE = 0.22
 WHOLE_FILE_SHARE = 0.45
 """The newest read of the file being edited is quoted whole if it takes no more than this."""
-LOGGED_ITEMS = 2000
 SMALLEST_TOKENS = 150
 """With less room than this there is only the notice that messages were removed."""
 
@@ -42,24 +40,21 @@ class DigestWriter:
     def _candidates(self) -> list[Candidate]:
         return appraise(self._items, self._task_end)
 
-    def write(self, draft: Draft, room: int) -> Pieces:
+    def write(self, draft: Draft, room: int) -> list[Entry]:
         if room < SMALLEST_TOKENS or draft.layout.host is None:
-            return ()
-        items = self._items
-        buffer = DigestBuffer(items, room)
-        buffer.room -= buffer.size_of([Mark(Phrase.OPENING), Mark(Phrase.CLOSING)])
-        dropped = sorted(draft.dropped)[-LOGGED_ITEMS:]
-        quoted = [piece for piece in draft.instructions if isinstance(piece, Span)]
-        write_conclusions(buffer, dropped, quoted, int(room * CONCLUSIONS_SHARE))
-        write_events(buffer, dropped, room)
-        self._write_quotations(buffer, draft, names_room=int(room * NAMES_SHARE))
-        return (Mark(Phrase.OPENING), *buffer.pieces, Mark(Phrase.CLOSING)) if buffer.pieces else ()
+            return []
+        end = len(self._items)
+        entries = tell_chapters(self._items, draft.dropped, draft.instructions, room)
+        told = replace(draft, digest=[*entries, Entry(end, ())])
+        left = room - (told.size - draft.size)
+        quotations = self._quotations(told, left, names_room=int(room * NAMES_SHARE))
+        return [*entries, Entry(end, quotations)] if quotations else entries
 
-    def _write_quotations(self, buffer: DigestBuffer, draft: Draft, names_room: int) -> None:
+    def _quotations(self, draft: Draft, room: int, names_room: int) -> Pieces:
         items = self._items
-        plan = draft.seal()
+        plan = replace(draft, digest=()).seal()
         kept = [*render(plan, items), *enumerate(items[plan.reach :], plan.reach)]
-        logged = "\n".join(spell([piece], items) for piece in buffer.pieces if isinstance(piece, Span))
+        logged = "\n".join(spell([span], items) for span in spans_in(draft.digest))
         covered = Covered()
         covered.add(split_item(Item(Role.USER, logged)))
         for index, item in kept:
@@ -72,16 +67,16 @@ class DigestWriter:
         ]
 
         oldest = candidates[-1].source.item if candidates else len(items)
-        excerpts = Excerpts(buffer, candidates, covered, Revisions(items, oldest, plan.reach))
+        excerpts = Excerpts(items, candidates, covered, Revisions(items, oldest, plan.reach))
         working = working_read(self._candidates)
-        if working in draft.dropped and items[working].size <= buffer.room * WHOLE_FILE_SHARE:
+        if working in draft.dropped and items[working].size <= room * WHOLE_FILE_SHARE:
             excerpts.take_whole(working)
-        excerpts.fill(buffer.room - names_room)
+        excerpts.fill(room - names_room)
         quoted = excerpts.pieces()
         prompt = "\n".join([logged, spell(quoted, items), *(part for _, item in kept for part in item.parts)])
-        names = list_names(buffer, candidates, covered, prompt, buffer.room - buffer.size_of(quoted))
-        excerpts.fill(buffer.room - buffer.size_of(names))
-        buffer.write([*excerpts.pieces(), *names])
+        names = list_names(items, candidates, covered, prompt, room - size_of(items, quoted))
+        excerpts.fill(room - size_of(items, names))
+        return (*excerpts.pieces(), *names)
 
 
 def _is_listed(items: Sequence[Item], candidate: Candidate, logged: str) -> bool:

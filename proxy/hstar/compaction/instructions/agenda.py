@@ -17,6 +17,10 @@ _CLOSED = ("completed", "deleted", "cancelled")
 _LOOKING = ("view", "read")
 
 
+def is_agenda(action: Action) -> bool:
+    return any(tool.search(action.name) for tool in (_TODO_TOOL, _PLAN_TOOL, _TASK_TOOL))
+
+
 def agenda(items: Sequence[Item], start: int) -> Iterator[tuple[int, Action]]:
     """The calls that together say what is left to do, newest first."""
     has_list = has_plan = False
@@ -29,7 +33,7 @@ def agenda(items: Sequence[Item], start: int) -> Iterator[tuple[int, Action]]:
                     yield index, action._replace(arguments=progress)
                 has_list = True
                 continue
-            if not any(tool.search(action.name) for tool in (_TODO_TOOL, _PLAN_TOOL, _TASK_TOOL)):
+            if not is_agenda(action):
                 continue
             given = {each.name: text_at(items[index].parts, each.value) for each in action.arguments}
             answer = "" if result is None else items[result].text

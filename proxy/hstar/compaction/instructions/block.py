@@ -1,8 +1,4 @@
-"""Choose the instructions that fit their room, and set them out.
-
-The block comes before the digest and lists them oldest first. So from one compaction to the next it
-mostly grows at its end, and the server keeps its start cached.
-"""
+"""Choose the instructions that fit their room, and quote them."""
 
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
@@ -12,15 +8,16 @@ from hstar.compaction.instructions.clauses import Clause, Instruction, Rank
 from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Mark, Piece, Pieces, Span
 from hstar.compaction.quoting import defused, size_of
+from hstar.compaction.story import Entry
 from hstar.messages.items import Item, Role
 
 GAP_TOKENS = 10
 """Set aside for the mark where part of a message is left out."""
 
-_FRAME = (Mark(Phrase.INSTRUCTIONS), Mark(Phrase.INSTRUCTIONS_LEFT_OUT), Mark(Phrase.INSTRUCTIONS_END))
+_FRAME = (Mark(Phrase.STORY), Mark(Phrase.INSTRUCTIONS_LEFT_OUT), Mark(Phrase.CLOSING))
 
 
-class _Entry(NamedTuple):
+class _Quoted(NamedTuple):
     sources: tuple[int, ...]
     pieces: Pieces
     is_short: bool
@@ -33,22 +30,16 @@ class InstructionBlock:
     ) -> None:
         """Pins may go beyond `room`, up to `most`."""
         chosen = _choose(items, instructions, min(room, most), most)
-        self._entries = [_entry(items, each, chosen) for each in instructions]
+        self._quoted = [_quoted(items, each, chosen) for each in instructions]
+        self._end = len(items)
 
-    def pieces(self, lost: Collection[int]) -> Pieces:
+    def entries(self, lost: Collection[int]) -> list[Entry]:
         """The instructions of the items that the prompt no longer has whole."""
-        entries = [entry for entry in self._entries if any(index in lost for index in entry.sources)]
-        short = sum(entry.is_short for entry in entries)
-        said = [piece for entry in entries for piece in entry.pieces]
-        count = (Mark(Phrase.INSTRUCTIONS_LEFT_OUT, short),) if short else ()
-        return (Mark(Phrase.INSTRUCTIONS), *said, *count, Mark(Phrase.INSTRUCTIONS_END)) if entries else ()
-
-
-def split_off(digest: Pieces) -> tuple[Pieces, Pieces]:
-    """A plan's block of instructions, and the rest of its digest."""
-    closing = Mark(Phrase.INSTRUCTIONS_END)
-    end = digest.index(closing) + 1 if closing in digest else 0
-    return digest[:end], digest[end:]
+        needed = [each for each in self._quoted if any(index in lost for index in each.sources)]
+        entries = [Entry(each.sources[0], each.pieces) for each in needed]
+        if short := sum(each.is_short for each in needed):
+            entries.append(Entry(self._end, (Mark(Phrase.INSTRUCTIONS_LEFT_OUT, short),)))
+        return entries
 
 
 def _choose(items: Sequence[Item], instructions: Sequence[Instruction], room: int, most: int) -> set[Clause]:
@@ -71,17 +62,17 @@ def _choose(items: Sequence[Item], instructions: Sequence[Instruction], room: in
     return chosen
 
 
-def _entry(items: Sequence[Item], instruction: Instruction, chosen: set[Clause]) -> _Entry:
+def _quoted(items: Sequence[Item], instruction: Instruction, chosen: set[Clause]) -> _Quoted:
     is_short = not chosen.issuperset(instruction.clauses)
     if chosen.isdisjoint(instruction.clauses):
-        return _Entry(instruction.sources, (), is_short)
+        return _Quoted(instruction.sources, (), is_short)
     typed = items[instruction.item].role is Role.SYSTEM or instruction.lead[-1][0] is Phrase.BY_USER
     pieces: list[Piece] = list(instruction.lead)
     for position, run in enumerate(_runs(items, instruction.clauses, chosen)):
         pieces += [Mark(Phrase.LINE)] * bool(position)
         pieces += defused(items, run) if isinstance(run, Span) and not typed else (run,)
     closing = (Mark(Phrase.RESULT_END),) if instruction.from_tool else ()
-    return _Entry(instruction.sources, (*pieces, *closing), is_short)
+    return _Quoted(instruction.sources, (*pieces, *closing), is_short)
 
 
 def _runs(items: Sequence[Item], clauses: Sequence[Clause], chosen: set[Clause]) -> Iterator[Piece]:

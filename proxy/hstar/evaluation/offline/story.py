@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import groupby
 
-from hstar.compaction.render import spell
+from hstar.compaction.render import appended
 from hstar.compactor.compactor import Change
 from hstar.conversation.decide import Assessment, decision_for
 from hstar.conversation.prompt import Prompt
@@ -81,8 +81,9 @@ def _outcome(cut: Change, added: list[int]) -> Iterator[str]:
         size = scaled(sum(items[index].size for index in indices))
         yield f"  {f'{first}-{last}' if last > first else first:>15}  {name:<15} {size:>9,} tokens"
     if prompt.plan:
-        yield "\nThe digest, added to the task"
-        yield spell([*prompt.plan.digest, *prompt.plan.notice], items).strip() or "  None is needed."
+        for host, text in (appended(prompt.plan, items) or {0: "None is needed."}).items():
+            yield f"\nThe digest, added to {'the task' if host < task_end else 'the latest request'}"
+            yield text.strip()
 
 
 def _numbers(prompt: Prompt, added: list[int]) -> dict[int, int]:

@@ -1,7 +1,4 @@
-"""Bring back what a message points at, by attaching it to that message.
-
-The client resends everything, so the text is at hand. An attachment is an edit like any other: it
-is part of the plan, and stays for as long as the plan does, so the prefix cache holds.
+"""Choose and quote the passages that a search found.
 
 A model believes what stands next to the question. So a passage comes with what completes it: a
 question with its answer, a statement with the user's later word on it, and an outdated result with a warning.
@@ -9,46 +6,32 @@ question with its answer, a statement with the user's later word on it, and an o
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
 
-from hstar.compaction.limits import Sizes
 from hstar.compaction.phrases import Phrase
-from hstar.compaction.plan import Edit, Mark, Pieces, Plan, Span, short_hashes
-from hstar.compaction.quoting import LABELS, defused, result_label, size_of
-from hstar.compaction.render import forwarded_size, render, spell
-from hstar.compaction.search import Hit, opening_passage, search
-from hstar.messages.actions import Action, Effect, text_at
+from hstar.compaction.plan import Mark, Pieces, Plan, Span
+from hstar.compaction.quoting import ARGUMENT_CHARS, LABELS, defused, describe, quote, result_label, size_of
+from hstar.compaction.recall.search import Hit, is_look_alike, opening_passage
+from hstar.compaction.render import render, spell
+from hstar.messages.actions import Action, Effect, actions_in, text_at
 from hstar.messages.changes import changes_made, same_file
-from hstar.messages.items import TEXT, Item, Role
+from hstar.messages.items import TEXT, Item
 from hstar.messages.pointers import (
-    asks_for_fact,
     changes_course,
     is_question,
-    pointed_results,
-    refers_back,
     says_unchanged,
     takes_back,
 )
 from hstar.messages.speakers import is_output, typed_text, utterances
-from hstar.messages.steps import causes, end_of_task
+from hstar.messages.steps import causes
 
-QUERY_CHARS = 2000
-"""Of a longer message only the end is read, where the question usually is."""
-AGENT_ITEMS = 20
-"""A conversation with output among this many of its newest items is an agent's run, not a chat."""
-REFERENCE_COVERAGE = 0.15
-"""How much of a message the best passage must match, if the message says that it refers back."""
-CHAT_COVERAGE = 0.25
-"""The same for any question in a chat, and for a short question of fact anywhere."""
-AGENT_COVERAGE = 0.6
-"""An agent can fetch most things again, and attaching passages to every question slowed it down."""
-
-RUNNER_UP_SHARE = 0.4
+RUNNER_UP_SHARE = 0.25
 """Of the best score, what another passage needs in order to be attached too."""
 HITS_TRIED = 30
 LATER_STATEMENTS = 3
 """How many of the user's later statements on a subject are attached. Any may be the one that counts."""
+SEQUEL_ITEMS = 3
+"""A call, its result and the remark on it."""
 RETRACTION_ITEMS = 20
 """How soon after a passage an "Actually, ..." must come to be about it."""
 
@@ -58,85 +41,7 @@ _Causes = dict[int, tuple[int, Action]]
 _FRAME = (Mark(Phrase.RECALLED), Mark(Phrase.RECALLED_END))
 
 
-def may_point_back(items: Sequence[Item], start: int) -> bool:
-    """A quick look at items[start:], to spare most turns the search."""
-    return any(
-        says_unchanged(items[index]) if is_output(items, index) else bool(_query(items, index))
-        for index in range(start, len(items))
-    )
-
-
-def newest_input(items: Sequence[Item], plan: Plan) -> int:
-    """Where the items begin that the model has not seen yet, and that a recall may still change."""
-    start = len(items)
-    while start > plan.reach and items[start - 1].role is not Role.ASSISTANT:
-        start -= 1
-    return start
-
-
-def recall(items: Sequence[Item], plan: Plan, start: int, sizes: Sizes) -> Plan | None:
-    """The plan with attachments to the items from `start` on. None if they lack nothing.
-
-    Passages have a room of their own. A result that is repeated may take all there is under the ceiling.
-    """
-    task_end = end_of_task(items)
-    spare = sizes.ceiling - forwarded_size(plan, items)
-    edits: list[Edit] = []
-    repeated = set()
-    for index, meant in sorted(pointed_results(items, task_end).items(), reverse=True):
-        if (
-            index >= start
-            and _is_open(items, plan, index)
-            and not (plan.keeps_whole(meant) or meant in repeated)
-        ):
-            repeated.add(meant)
-            edits.append(_attached(items, index, _result_again(items, meant, spare)))
-            spare -= size_of(items, edits[-1].pieces[1:])
-    asked = (index for index in reversed(range(max(start, task_end), len(items))) if typed_text(items, index))
-    if (request := next(asked, None)) is not None and _is_open(items, plan, request):
-        passages = _passages(items, plan, request, min(sizes.recall, spare))
-        edits += [_attached(items, request, passages)] if passages else []
-    if not edits or spare < 0:
-        return None
-    reach = max(plan.reach, *(edit.item + 1 for edit in edits))
-    edited = tuple(sorted((*plan.edits, *edits), key=lambda edit: (edit.item, edit.part)))
-    return replace(plan, reach=reach, born=len(items), hashes=short_hashes(items[:reach]), edits=edited)
-
-
-def _is_open(items: Sequence[Item], plan: Plan, index: int) -> bool:
-    return items[index].editable and not plan.drops(index) and not plan.edits_item(index)
-
-
-def _attached(items: Sequence[Item], index: int, pieces: Pieces) -> Edit:
-    return Edit(index, TEXT, (Span(index, TEXT, 0, len(items[index].text)), *pieces))
-
-
-def _result_again(items: Sequence[Item], index: int, room: int) -> Pieces:
-    pieces = (Mark(Phrase.RESULT_AGAIN), Span(index, TEXT, 0, len(items[index].text)))
-    return pieces if size_of(items, pieces) <= room else (Mark(Phrase.RESULT_GONE),)
-
-
-def _query(items: Sequence[Item], index: int) -> str:
-    typed = typed_text(items, index)[-QUERY_CHARS:]
-    return typed if refers_back(typed) or is_question(typed) else ""
-
-
-def _passages(items: Sequence[Item], plan: Plan, index: int, room: int) -> Pieces:
-    query = _query(items, index)
-    hits = search(items, range(end_of_task(items), index), query) if query and room > 0 else []
-    if not hits or max(hit.coverage for hit in hits[:HITS_TRIED]) < _least_coverage(items, index, query):
-        return ()
-    return _quote_passages(items, plan, index, hits, room)
-
-
-def _least_coverage(items: Sequence[Item], index: int, query: str) -> float:
-    if refers_back(query):
-        return REFERENCE_COVERAGE
-    is_agent = any(is_output(items, earlier) for earlier in range(max(0, index - AGENT_ITEMS), index))
-    return AGENT_COVERAGE if is_agent and not asks_for_fact(query) else CHAT_COVERAGE
-
-
-def _quote_passages(items: Sequence[Item], plan: Plan, asked: int, hits: list[Hit], room: int) -> Pieces:
+def quote_passages(items: Sequence[Item], plan: Plan, asked: int, hits: list[Hit], room: int) -> Pieces:
     """As many as fit beside the item `asked`, in the order in which they were said."""
     shown = "\n".join(item.text for _, item in render(plan, items))
     fetched_by = causes(items)
@@ -154,26 +59,40 @@ def _quote_passages(items: Sequence[Item], plan: Plan, asked: int, hits: list[Hi
 def _groups(items: Sequence[Item], plan: Plan, hits: list[Hit], shown: str) -> Iterator[set[Span]]:
     """Passages that come together or not at all, best first.
 
-    The best is repeated even if the record of the compaction quotes it. There it stands among many like
-    it, and apart from its answer, and a small model takes the wrong one.
+    The best, and what came of it, is repeated even if the story quotes it. There it stands among many like
+    it, and a small model takes the wrong one.
     """
     best, *others = hits[:HITS_TRIED]
-    exchange = {best.span, *_answer(items, best.span)}
+    exchange = {best.span, *_answer(items, best.span), *_same_edit(best, hits)}
     if not all(plan.keeps_whole(span.item) for span in exchange):
         later = _later_statements(items, best, hits)
         yield exchange | _last_word(items, best, later)
         on_subject = [hit.span for hit, _ in later if best.terms[0] in hit.terms]
         yield from ({span} | _retraction(items, span) for span in on_subject[:LATER_STATEMENTS])
-    shown += f"\n{spell([best.span], items)}"
+    said = {spell([best.span], items)}
     taken = [best]
     for hit in others:
-        if hit.score < RUNNER_UP_SHARE * best.score or any(map(hit.is_look_alike_of, taken)):
+        is_sequel = is_on_subject(hit, best) and hit.span > best.span
+        is_astray = not is_sequel and any(is_look_alike(items, hit, each) for each in taken)
+        if is_astray or hit.score < RUNNER_UP_SHARE * best.score:
             continue
-        if best.terms[0] in hit.terms:
-            taken.append(hit)
-        if not plan.keeps_whole(hit.span.item) and (words := spell([hit.span], items)) not in shown:
-            shown += f"\n{words}"
-            yield {hit.span} | _retraction(items, hit.span)
+        taken += [hit] * (best.terms[0] in hit.terms)
+        words = spell([hit.span], items)
+        if not plan.keeps_whole(hit.span.item) and words not in said and (is_sequel or words not in shown):
+            said.add(words)
+            yield {hit.span, *_same_edit(hit, hits)} | _retraction(items, hit.span)
+
+
+def is_on_subject(hit: Hit, best: Hit) -> bool:
+    follows = 0 < hit.span.item - best.span.item <= SEQUEL_ITEMS and len(hit.terms) > 1
+    return follows or best.terms[0] in hit.terms
+
+
+def _same_edit(hit: Hit, hits: list[Hit]) -> Iterator[Span]:
+    """An edit's old text makes sense only with its new one."""
+    for span, terms in ((each.span, each.terms) for each in hits[:HITS_TRIED] if hit.span.part != TEXT):
+        if span.item == hit.span.item and span.part not in (TEXT, hit.span.part) and hit.terms[0] in terms:
+            yield span
 
 
 def _answer(items: Sequence[Item], span: Span) -> list[Span]:
@@ -224,11 +143,25 @@ def _quoted(items: Sequence[Item], span: Span, fetched_by: _Causes) -> Pieces:
     if is_output(items, span.item):
         label = result_label(items, span.item, fetched_by.get(span.item))
         return (*label, *defused(items, span), *islice(_warnings(items, span.item, fetched_by), 1))
+    if label := _argument_label(items, span):
+        return (*label, *defused(items, span))
     speakers = {
         who for who, start, end in utterances(items, span.item) if start < span.end and span.start < end
     }
     author = LABELS.get(speakers.pop(), Phrase.BY_UNKNOWN) if len(speakers) == 1 else Phrase.BY_UNKNOWN
     return (Mark(author, span.item), *defused(items, span))
+
+
+def _argument_label(items: Sequence[Item], span: Span) -> Pieces:
+    for action in actions_in(items[span.item], span.part):
+        for _, name, value in action.arguments:
+            if value.part == span.part and value.start <= span.start < value.end:
+                is_command = value == action.command
+                shown = action._replace(arguments=()) if is_command else action
+                call = (Mark(Phrase.CALL_OF, span.item), *describe(items, span.item, shown))
+                label = quote(items, span.item, name, ARGUMENT_CHARS)
+                return (*call, Mark(Phrase.LABEL_END), *label, *[Mark(Phrase.COLON)] * bool(label))
+    return ()
 
 
 def _warnings(items: Sequence[Item], result: int, fetched_by: _Causes) -> Iterator[Mark]:

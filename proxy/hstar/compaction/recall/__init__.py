@@ -1,0 +1,1 @@
+"""Bring removed text back beside a message that refers to it."""
