@@ -6,7 +6,9 @@ from itertools import pairwise
 
 import pytest
 
-from tests.support.agent import Agent
+from hstar.store import async_store
+from tests.preamble.test_lean import TOOLS
+from tests.support.agent import Agent, cache_breaks
 from tests.support.backend import scripted, simulated_backend
 from tests.support.proxy import HSTAR, eventually, proxy, serve_process
 from tests.support.redis_server import PASSWORD, redis_server
@@ -78,7 +80,7 @@ def reply_to(wire):
 
 def test_a_new_replica_starts_with_what_another_learned(redis, tmp_path):
     with simulated_backend() as backend:
-        with proxy(backend.url, tmp_path, store_url=redis.url) as first:
+        with proxy(backend.url, tmp_path, store_url=redis.url, prewarm=False) as first:
             for messages in TURNS[:30]:
                 take(first, messages)
         with proxy(backend.url, tmp_path, store_url=redis.url) as second:
@@ -102,3 +104,60 @@ def test_requests_are_served_while_redis_is_down_and_the_ledger_catches_up(redis
 
         redis.start()
         eventually(lambda: redis.client.zcard("hstar:ledger") == len(TURNS))
+
+
+@pytest.fixture
+def replicas(redis, tmp_path, monkeypatch):
+    monkeypatch.setattr(async_store, "REST_SECONDS", 0)
+    settings = {"store_url": redis.url, "threshold": 8000, "keep": 3000, "prewarm": False, "lean_tools": True}
+    with (
+        scripted(default=lambda wire: wire.send(200, reply_to(wire))) as backend,
+        proxy(backend.url, tmp_path, **settings) as first,
+        proxy(backend.url, tmp_path, **settings) as second,
+    ):
+        yield backend, first, second
+
+
+def until_compacted(agent, hstar):
+    while agent.work(hstar, 1).noted("action")[-1] != "compact":
+        assert len(agent.responses) < 50
+
+
+def breaks_when_taking_turns(agent, backend, replicas):
+    """Of the prompts from the latest on, tools and all."""
+    since = len(backend.requests) - 1
+    for hstar in replicas * 2:
+        agent.work(hstar, 1)
+    return cache_breaks([[body.get("tools"), *body["messages"]] for body in backend.bodies[since:]])
+
+
+def test_a_plan_made_in_an_outage_is_written_after_it_without_another_turn(redis, replicas):
+    backend, first, second = replicas
+    redis.stop()
+    until_compacted(agent := Agent(), first)
+    redis.start()
+    eventually(lambda: redis.client.keys("hstar:plans:" + b"c".hex() + "*"))
+    assert breaks_when_taking_turns(agent, backend, [second, first]) == []
+
+
+def test_a_plan_that_redis_lost_is_written_again(redis, replicas):
+    backend, first, second = replicas
+    until_compacted(agent := Agent(), first)
+    redis.client.flushdb()
+    assert breaks_when_taking_turns(agent, backend, [first, second]) == []
+
+
+@pytest.mark.parametrize("same_turn", [True, False])
+def test_replicas_that_planned_apart_in_an_outage_come_to_agree(same_turn, redis, replicas):
+    backend, first, second = replicas
+    agent = Agent(tools=TOOLS).work(first, 1)
+    redis.stop()
+    until_compacted(agent, first)
+    if same_turn:
+        del agent.messages[-2:]
+    agent.work(second, 1)
+    assert backend.bodies[-1] != backend.bodies[-2]
+    redis.start()
+    eventually(lambda: redis.client.zcard("hstar:ledger") >= len(agent.responses) - 1)
+    agent.work(first, 1).work(second, 1)
+    assert breaks_when_taking_turns(agent, backend, [first, second]) == []

@@ -58,6 +58,7 @@ class Upkeep:
 
     async def _flush(self) -> None:
         with contained(self.metrics, "upkeep"):
+            await self.store.catch_up()
             await self.learner.flush()
             await self.runs.flush()
             await self.ledger.flush()

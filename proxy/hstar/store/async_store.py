@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from time import monotonic
 from typing import TypeVar
+
+from cachetools import LRUCache
 
 from hstar.store.base import Store, StoreError
 
@@ -15,6 +17,7 @@ T = TypeVar("T")
 REST_SECONDS = 3.0
 """After a failure the store is left alone for this long, so that requests do not each wait for it."""
 THREADS = 2
+MOST_OWED = 1024
 
 
 class AsyncStore:
@@ -23,6 +26,7 @@ class AsyncStore:
         self.shared = store.shared
         self._threads = ThreadPoolExecutor(THREADS, "hstar-store")
         self._reads_resume = self._writes_resume = 0.0
+        self._owed: LRUCache[Hashable, Callable[[Store], object]] = LRUCache(MOST_OWED)
         self.trouble: str | None = None
 
     async def read(self, work: Callable[[Store], T]) -> T | None:
@@ -52,6 +56,22 @@ class AsyncStore:
             log.info("The store works again.")
             self.trouble = None
         return done
+
+    async def insist(self, name: Hashable, work: Callable[[Store], T]) -> T | None:
+        """A change that, if it fails, is made later, unless another of the same name has replaced it."""
+        result = await self.change(work)
+        if result is None:
+            self._owed[name] = work
+        else:
+            self._owed.pop(name, None)
+        return result
+
+    async def catch_up(self) -> None:
+        for name, work in list(self._owed.items()):
+            if not await self.write(work):
+                return
+            if self._owed.get(name) is work:
+                del self._owed[name]
 
     def last_chance(self) -> None:
         self._reads_resume = self._writes_resume = 0.0

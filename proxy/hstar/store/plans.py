@@ -41,19 +41,25 @@ class Plans:
         return self.store.shared
 
     async def latest(self, prompt: Prompt) -> Prompt:
-        """The prompt under the stored plan that reaches furthest, if that is newer than its own."""
+        """The prompt under the stored plan that reaches furthest, or its own if that reaches further.
+
+        Replicas that planned apart while the store was away come to agree here: the store's plan wins a tie,
+        and a plan that the store lacks is added.
+        """
         transcript, held = prompt.transcript, prompt.plan
         links = transcript.chain[held.reach - 1 if held else 0 :]
-        stored = [plan for plan in await self._find(_BY_CHAIN, links) if plan.born <= len(transcript.items)]
-        best = max(
-            [*filter(None, [held]), *stored], key=lambda plan: (plan.reach, plan.generation), default=None
-        )
-        return prompt if best is None or best is held else Prompt(transcript, Rendered.of(best, transcript))
+        found = await self._find(_BY_CHAIN, links)
+        stored = [plan for plan in found or () if plan.born <= len(transcript.items)]
+        best = max(stored, key=_progress, default=None)
+        if held and found is not None and (best is None or _progress(best) < _progress(held)):
+            added = await self.add(held, transcript)
+            return prompt if added.plan is held else added
+        return prompt if best is None or best == held else Prompt(transcript, Rendered.of(best, transcript))
 
     async def reanchored(self, transcript: Transcript, beyond: int) -> Prompt | None:
         """The prompt under a plan made before the client edited an early message, if one reaches further."""
         items = transcript.items
-        found = await self._find(_BY_ANCHOR, candidate_anchors(items))
+        found = await self._find(_BY_ANCHOR, candidate_anchors(items)) or []
         for plan in reversed(found[-ANCHORS_TRIED:]):
             moved = await asyncio.to_thread(reanchor, plan, items)
             if moved and moved.reach > beyond:
@@ -72,15 +78,17 @@ class Plans:
                 store.add_plan(key, plan.generation, winner)
             return winner
 
-        winner = await self.store.change(put) or data
+        winner = await self.store.insist((chained, plan.generation), put) or data
         if winner != data:
             plan = next(iter(_readable([winner])), plan)
         return Prompt(transcript, Rendered.of(plan, transcript))
 
-    async def _find(self, index: bytes, hashes: Iterable[bytes]) -> list[Plan]:
-        """Oldest first."""
+    async def _find(self, index: bytes, hashes: Iterable[bytes]) -> list[Plan] | None:
+        """Oldest first. None if the store is failing."""
         keys = [index + scope + each for each in hashes for scope in self._scopes]
-        found = await self.store.read(lambda store: store.find_plans(keys)) or {}
+        found = await self.store.read(lambda store: store.find_plans(keys))
+        if found is None:
+            return None
         plans = _readable(data for generations in found.values() for data in generations)
         return sorted(plans, key=lambda plan: (plan.generation, plan.reach))
 
@@ -96,6 +104,10 @@ class Plans:
         scopes: list[tuple[object, ...]] = [noted] if self.steering.shapes_plans else [unnoted, noted]
         scopes += [(*noted, self.stand_in)] if self.stand_in else []
         return [blake2b(orjson.dumps(scope), digest_size=12).digest() for scope in scopes]
+
+
+def _progress(plan: Plan) -> tuple[int, int]:
+    return plan.reach, plan.generation
 
 
 def _readable(stored: Iterable[bytes]) -> list[Plan]:

@@ -31,20 +31,21 @@ class ToolUses:
     """The tool that the request tells the model to call."""
 
     async def follow(self, known: RunUse | None, transcript: Transcript) -> RunUse:
-        """Count what is new in a request. The store is asked only if something is."""
-        if known and known.having_seen(transcript) is known:
+        """Count what is new in a request. The store is asked only if something is, or replicas share it."""
+        if known and known.having_seen(transcript) is known and not self.store.shared:
             return known
         before = await self.find(known, transcript)
         now = before.having_seen(transcript)
 
-        def put(store: Store) -> None:
+        def put(store: Store) -> bool:
             notes = {self._key + now.link: _RUN.dump_json((now,))}
             if (now.offered, now.called) != (before.offered, before.called):
                 notes[self._key] = _TALLY.dump_json(self._tally(store).counting(before, now))
             store.set_notes(notes)
+            return True
 
         if now is not before:
-            await self.store.write(put)
+            await self.store.insist(self._key + now.link, put)
         return now
 
     async def find(self, known: RunUse | None, transcript: Transcript) -> RunUse:
@@ -52,7 +53,10 @@ class ToolUses:
         has_begun = len(transcript.items) > transcript.task_end
         stored = await self.store.read(lambda store: self._latest(store, transcript)) if has_begun else None
         if known and stored:  # a replica may have counted more
-            return replace(known, offered=known.offered | stored.offered, called=known.called | stored.called)
+            # Or it may have begun the run by itself, while the store was away.
+            is_the_runs_own = self.store.shared and stored.noted_at > transcript.task_end
+            use = stored if is_the_runs_own else known
+            return replace(use, offered=known.offered | stored.offered, called=known.called | stored.called)
         if found := known or stored:
             return found
         tally = await self.store.read(self._tally) or Tally()
