@@ -74,6 +74,7 @@ services:
     environment:
       OLLAMA_HOST: 0.0.0.0:8080
       OLLAMA_CONTEXT_LENGTH: ${WINDOW:-32768}
+      OLLAMA_KEEP_ALIVE: "-1" # unloading the model would empty its cache
     volumes: ["ollama:/root/.ollama"]
     restart: unless-stopped
 
@@ -93,8 +94,8 @@ services:
     image: vllm/vllm-openai:latest
     command: >-
       ${MODEL:-Qwen/Qwen3-4B} --host 0.0.0.0 --port 8080 --max-model-len ${WINDOW:-32768}
-      --enable-prompt-tokens-details --enable-auto-tool-choice --tool-call-parser hermes
-      --reasoning-parser qwen3
+      --enable-prompt-tokens-details --enable-per-request-metrics
+      --enable-auto-tool-choice --tool-call-parser hermes --reasoning-parser qwen3
     shm_size: 4gb
     volumes: ["models:/root/.cache"]
     restart: unless-stopped

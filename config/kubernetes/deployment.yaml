@@ -45,12 +45,15 @@ spec:
             - "999"
             - --ctx-size
             - "32768"
+            # MiB of host memory for idle conversations. The memory requested below must hold this too.
+            - --cache-ram
+            - "6144"
             - --hf-repo
             - Qwen/Qwen3-4B-GGUF
           env:
             - { name: HOME, value: /models }
           resources:
-            requests: { cpu: "2", memory: 8Gi }
+            requests: { cpu: "2", memory: 12Gi }
             limits: { memory: 16Gi, nvidia.com/gpu: 1 }
           securityContext:
             readOnlyRootFilesystem: true

@@ -11,8 +11,11 @@ import pytest
 import yaml
 
 from hstar.cli import main
+from hstar.dialects.base import Usage
+from hstar.doctor.diagnosis import CacheTest, of_cache, of_timings
 from hstar.settings.sources import load_settings, unknown_variables
 from hstar.telemetry.metrics import Metrics
+from hstar.upstream.kinds.base import ModelInfo, ServerKind
 
 ROOT = Path(__file__).parents[2]
 DASHBOARDS = sorted((ROOT / "grafana/dashboards").glob("*.json"))
@@ -99,3 +102,17 @@ def test_the_unit_starts_hstar_and_outwaits_its_drain():
     given = main.get_command(click.Context(main), name).make_context(name, flags).params
     assert given["state_dir"] == f"/var/lib/{service['StateDirectory']}"
     assert service.getint("TimeoutStopSec") > load_settings({}, {}, None).drain_seconds
+
+
+def test_composes_servers_have_the_settings_that_the_doctor_asks_for():
+    flags = re.findall(r"--[\w-]+", of_timings(ServerKind.VLLM, Usage(10)).change)
+    assert flags and set(flags) <= set(SERVICES["vllm"]["command"].split())
+    [advice] = of_cache(ModelInfo(ServerKind.OLLAMA, "m", None), CacheTest(1, 1, Usage()), None)
+    variables = re.findall(r"(OLLAMA_\w+)=([-\w]+)", advice.change)
+    assert variables and set(variables) <= SERVICES["ollama"]["environment"].items()
+
+
+def test_the_pods_memory_holds_twice_what_the_server_may_cache():
+    [server] = POD["initContainers"]
+    cache_mib = int(server["args"][server["args"].index("--cache-ram") + 1])
+    assert 0 < 2 * cache_mib <= int(server["resources"]["requests"]["memory"].removesuffix("Gi")) * 1024

@@ -1,9 +1,18 @@
+import asyncio
+import time
+from contextlib import closing
+
 import pytest
 
 from hstar.dialects.base import Usage
+from hstar.doctor.checkup import Checkup
 from hstar.doctor.diagnosis import CacheTest, Level, of_cache, of_model, of_timings, of_traffic
 from hstar.learning.evidence import Evidence, Identity
+from hstar.settings import Settings
+from hstar.store.factory import open_store
 from hstar.upstream.kinds.base import ModelInfo, ServerKind
+from tests.support.backend import scripted
+from tests.support.discover import discover
 from tests.support.ledger import row
 
 OK, NOTE, PROBLEM = Level
@@ -128,3 +137,16 @@ def test_a_head_is_judged_by_the_narrower_of_the_window_it_had_and_the_present_o
     assert finding.level is PROBLEM
     assert "11,000 tokens of a window of 16,384" in finding.found
     assert advice in finding.change
+
+
+@pytest.mark.parametrize(("family", "is_advised"), [("llama", True), ("qwen35moe", False)])
+def test_more_slots_are_advised_only_for_a_model_that_ollama_would_give_them(family, is_advised, tmp_path):
+    pages = {"/api/version": {"version": "0.33.0"}, "/api/ps": {"models": []}}
+    with scripted(pages=pages | {"/api/show": {"details": {"family": family}}}) as ollama:
+        settings = Settings(upstream=ollama.url, state_dir=tmp_path)
+        with closing(open_store(settings)) as store:
+            store.add_rows([missed("eviction", 60, model_used="m:latest", time=time.time())] * 2)
+        findings = asyncio.run(Checkup(settings, probe=False).run("m"))
+        findings += of_cache(discover(ollama.url, "m"), MISS, None)
+    changes = [each.change for each in findings if each.topic in ("prefix", "cache")]
+    assert ["OLLAMA_NUM_PARALLEL" in change for change in changes] == [is_advised] * 2

@@ -17,10 +17,15 @@ from tests.support.real import SERVERS, free_port, llama_server, require
 WORKER_PAGES = {"/health": {}, "/server_info": {}, "/model_info": {"model_path": "m", "is_generation": True}}
 
 
+def process_of(url):
+    port = str(httpx.URL(url).port)
+    [process] = [each for each in psutil.Process().children(recursive=True) if port in each.cmdline()]
+    return process
+
+
 def test_eight_conversations_keep_their_servers_and_none_fails_when_one_is_killed(tmp_path):
     with llama_server() as survivor, llama_server() as doomed, ThreadPoolExecutor(8) as threads:
-        port = str(httpx.URL(doomed).port)
-        [process] = [each for each in psutil.Process().children(recursive=True) if port in each.cmdline()]
+        process = process_of(doomed)
         team = agents(8, [survivor, doomed], lines=8, max_tokens=4)
         with proxy([survivor, doomed], tmp_path, threshold=1200, keep=700) as hstar:
             list(threads.map(lambda agent: agent.work(hstar, 8), team))
@@ -74,3 +79,19 @@ def test_sglangs_router_keeps_a_conversation_on_one_worker_through_compactions(t
         team = [Agent(f"Task {number:02}.").work(hstar, 7) for number in range(20)]
     assert all(agent.compactions for agent in team)
     assert tasks_of(one) and tasks_of(two) and not tasks_of(one) & tasks_of(two)
+
+
+def test_a_server_that_is_stopped_is_left_and_gets_its_conversation_back(tmp_path):
+    with (
+        llama_server() as home,
+        llama_server() as other,
+        proxy([home, other], tmp_path, frozen_after=4) as hstar,
+    ):
+        agent, process = agents(1, [home, other], lines=4, max_tokens=2)[0].work(hstar, 1), process_of(home)
+        process.suspend()
+        try:
+            agent.work(hstar, 3)
+        finally:
+            process.resume()
+        assert agent.noted("events") == [None, "retry", None, None]
+        eventually(lambda: agent.ask(hstar) and [home, other, home] in homes(stored_rows(tmp_path)).values())

@@ -106,3 +106,11 @@ def test_an_alias_does_not_reach_the_routes_that_manage_models(tmp_path):
     with scripted() as backend, proxy(backend.url, tmp_path, aliases={"*": "big"}) as hstar:
         hstar.http.post("/api/pull", json={"model": "small"})
     assert backend.bodies == [{"model": "small"}]
+
+
+def test_an_alias_in_llama_swap_has_its_models_window(tmp_path):
+    card = {"id": "big", "owned_by": "llama-swap", "context_length": 16384}
+    pages = {"/v1/models": {"data": [card | {"meta": {"llamaswap": {"type": "model", "aliases": ["m"]}}}]}}
+    with scripted(pages=pages) as backend, proxy(backend.url, tmp_path) as hstar:
+        hstar.chat().raise_for_status()
+    assert stored_rows(tmp_path)[0].window == 16384

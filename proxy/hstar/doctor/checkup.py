@@ -35,6 +35,7 @@ class Checkup:
     rows: list[LedgerRow] = field(default_factory=list)
     profiles: list[Evidence] = field(default_factory=list)
     windows: dict[str, int] = field(default_factory=dict)
+    one_slot: set[str] = field(default_factory=set)
 
     async def run(self, model: str | None) -> list[Finding]:
         store = self._read_store()
@@ -42,7 +43,9 @@ class Checkup:
         for server in server_names(self.settings):
             if not model or self._serves(server, model):
                 findings += await self._check_server(server, model or self._usual_model(server))
-        traffic = diagnosis.of_traffic(self.rows, self.windows) if store.level is Level.OK else []
+        traffic = (
+            diagnosis.of_traffic(self.rows, self.windows, self.one_slot) if store.level is Level.OK else []
+        )
         adaptations = diagnosis.of_adaptations(self.rows, self.profiles)
         return [*findings, store, *adaptations, *traffic, *diagnosis.of_drafting(self.rows)]
 
@@ -84,6 +87,8 @@ class Checkup:
         findings = list(diagnosis.of_model(target.upstream.url, target.info, target.set_window))
         if not target.info.known:
             return findings
+        if target.info.ignores_parallel:
+            self.one_slot.add(target.info.model)
         if target.window:
             self.windows[target.model] = self.windows[target.info.model] = target.window
         try:

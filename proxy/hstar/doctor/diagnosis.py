@@ -1,7 +1,7 @@
 """What `hstar doctor` makes of a server, a test of its cache, and what hstar has recorded."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -58,6 +58,10 @@ _FIX_CACHE = {
     ServerKind.VLLM: "Start vLLM with --enable-prefix-caching.",
     ServerKind.GENERIC: "Turn on the prefix cache. Behind a load balancer, keep each client on one server.",
 }
+_FIX_ONE_SLOT = (
+    "Keep the model loaded (OLLAMA_KEEP_ALIVE=-1). Ollama gives this model one slot however it is set, so "
+    "send titles, subagents and other clients to another server, or serve it with llama-server --parallel N."
+)
 _KEEP_HEAD = {
     ServerKind.LLAMACPP: "Start llama-server with --ctx-checkpoints 128 for a hybrid model, or with "
     "--swa-full for a sliding-window one. Both take more memory.",
@@ -147,7 +151,7 @@ def _of_window(info: ModelInfo, set_window: int | None) -> Finding:
 
 def of_cache(info: ModelInfo, test: CacheTest | None, evidence: Evidence | None) -> Iterator[Finding]:
     """`evidence` is the model's stored profile."""
-    change = _FIX_CACHE[info.kind]
+    change = _FIX_ONE_SLOT if info.ignores_parallel else _FIX_CACHE[info.kind]
     hit, in_use = test.hit if test else None, evidence.cache_works if evidence else None
     if info.prefix_cache is False:
         found = "The prefix cache is turned off, so every turn reads the whole prompt again."
@@ -236,8 +240,10 @@ def of_drafting(rows: Sequence[LedgerRow]) -> Iterator[Finding]:
             yield Finding(Level.NOTE if drafting.change else Level.OK, "drafting", found, drafting.change)
 
 
-def of_traffic(rows: Sequence[LedgerRow], windows: dict[str, int]) -> list[Finding]:
-    """`windows` are those in force now, by model."""
+def of_traffic(
+    rows: Sequence[LedgerRow], windows: dict[str, int], one_slot: Collection[str] = ()
+) -> list[Finding]:
+    """`windows` are those in force now, by model. The models in `one_slot` cannot be given more."""
     clients: dict[tuple[str, str], list[LedgerRow]] = defaultdict(list)
     for row in rows:
         clients[row.workspace, row.model_used or row.model_requested].append(row)
@@ -246,7 +252,7 @@ def of_traffic(rows: Sequence[LedgerRow], windows: dict[str, int]) -> list[Findi
         who, recent = f"Workspace {workspace}, model {model}", turns[-RECENT_TURNS:]
         findings += [
             *_of_own_compaction(who, turns[-COMPACTION_TURNS:]),
-            *_of_misses(who, turns[-COMPACTION_TURNS:]),
+            *_of_misses(who, turns[-COMPACTION_TURNS:], model in one_slot),
             *_of_head(who, recent, windows.get(model)),
             *_of_faults(who, recent),
         ]
@@ -265,7 +271,7 @@ def _of_own_compaction(who: str, rows: Sequence[LedgerRow]) -> Iterator[Finding]
         yield Finding(Level.PROBLEM, "client", found, remedy(client))
 
 
-def _of_misses(who: str, rows: Sequence[LedgerRow]) -> Iterator[Finding]:
+def _of_misses(who: str, rows: Sequence[LedgerRow], has_one_slot: bool) -> Iterator[Finding]:
     """One for each cause, the costliest first."""
     ranked = ranked_misses(rows)
     avoidable = {each.cause: each.seconds or 0.0 for each in ranked if _is_avoidable(each, rows)}
@@ -279,7 +285,8 @@ def _of_misses(who: str, rows: Sequence[LedgerRow]) -> Iterator[Finding]:
             continue
         is_constant = len(recent) >= MIN_TURNS and recent.count(misses.cause) > MAX_MISSED_SHARE * len(recent)
         matters = is_constant or (is_costly and avoidable[misses.cause] >= MINOR_SHARE * wasted)
-        yield Finding(Level.PROBLEM if matters else Level.NOTE, "prefix", found, misses.remedy)
+        change = _FIX_ONE_SLOT if has_one_slot and misses.cause is Cause.EVICTION else misses.remedy
+        yield Finding(Level.PROBLEM if matters else Level.NOTE, "prefix", found, change)
 
 
 def _is_avoidable(misses: Misses, rows: Sequence[LedgerRow]) -> bool:

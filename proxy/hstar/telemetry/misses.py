@@ -32,7 +32,8 @@ _WORDS = {
     Cause.EVICTION: (
         "Another request pushed the conversation out of the cache",
         "Give the cache room for every conversation: raise --cache-ram for llama-server, OLLAMA_NUM_PARALLEL "
-        "for Ollama or --gpu-memory-utilization for vLLM. Or send titles and subagents to another server.",
+        "for Ollama (hybrid models such as Qwen3.5 ignore it) or --gpu-memory-utilization for vLLM. Or send "
+        "titles and subagents to another server.",
     ),
     Cause.RESTART: (
         "The server restarted, or dropped its cache",

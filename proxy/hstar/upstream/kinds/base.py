@@ -50,6 +50,8 @@ class ModelInfo:
     """The server only relays requests for it, to a service that may charge for them."""
     json_calls: bool = False
     """Its template is known to have a call's arguments written as JSON, and not as plain text."""
+    ignores_parallel: bool = False
+    """The server is known to give it one slot, whatever it is set to."""
 
 
 @dataclass(frozen=True)

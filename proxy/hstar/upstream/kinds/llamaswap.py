@@ -3,7 +3,7 @@
 from urllib.parse import quote
 
 from hstar.dialects.registry import CHAT
-from hstar.dialects.shapes import limit, string
+from hstar.dialects.shapes import dig, limit, string
 from hstar.drafting.drafters import LLAMACPP_NGRAM
 from hstar.jsonio import Json
 from hstar.upstream.kinds import llamacpp
@@ -12,7 +12,8 @@ from hstar.upstream.probe import LOAD_TIMEOUT_S, Probe, with_id
 
 
 async def describe(probe: Probe, model: str, load: bool) -> ModelInfo:
-    card = with_id(await probe.model_cards(), model)
+    cards = await probe.model_cards()
+    card = with_id(cards, model) or next((card for card in cards if model in _aliases(card)), {})
     loaded, props = string(card, "status", "value") == "loaded", Json()
     # Asking starts the model's server, and may stop another.
     if load or loaded:
@@ -27,6 +28,11 @@ async def describe(probe: Probe, model: str, load: bool) -> ModelInfo:
         loaded=loaded or load,
         json_calls=llamacpp.has_json_calls(props),
     )
+
+
+def _aliases(card: Json) -> list[object]:
+    """They have no cards of their own, unless llama-swap is told to list them."""
+    return dig(card, list, "meta", "llamaswap", "aliases") or []
 
 
 async def render(probe: Probe, body: Json) -> str | None:

@@ -17,6 +17,8 @@ from hstar.upstream.probe import LOAD_TIMEOUT_S, Probe, Unreachable
 
 # Go prints a million or more with an exponent.
 _NUM_CTX = re.compile(r"^num_ctx +([1-9]\d{0,8}|[1-9](?:\.\d+)?e\+0\d)$", re.MULTILINE)
+_ONE_SLOT_FAMILIES = ("mllama", "qwen3vl", "qwen35", "qwen3next", "lfm2", "nemotron_h")
+"""The starts of the names that Ollama's scheduler lists as unsafe for parallel requests."""
 
 
 async def describe(probe: Probe, model: str, load: bool) -> ModelInfo:
@@ -37,7 +39,8 @@ async def describe(probe: Probe, model: str, load: bool) -> ModelInfo:
     window = limit(running, "context_length") or _modelfile_window(shown)
     if window and trained:
         window = min(window, trained)
-    return replace(info, window=window, loaded=running is not None)
+    has_one_slot = string(shown, "details", "family").startswith(_ONE_SLOT_FAMILIES)
+    return replace(info, window=window, loaded=running is not None, ignores_parallel=has_one_slot)
 
 
 async def unchanged(probe: Probe, info: ModelInfo) -> bool:
