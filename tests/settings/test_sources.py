@@ -1,9 +1,11 @@
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from hstar.settings import Settings
+from hstar.settings.keys import GUESSABLE_BELOW
 from hstar.settings.sources import SettingsError, load_settings, unknown_variables
 
 ROOT = Path(__file__).parents[2]
@@ -138,3 +140,51 @@ def test_a_point_for_thousands_is_refused_in_flags_and_variables_too():
     with pytest.raises(SettingsError, match=r"--window: could be") as caught:
         load_settings({"window": "32.000"}, {"HSTAR_MIN_GROWTH": "8.000"}, None)
     assert str(caught.value).count("could be") == 2
+
+
+@pytest.mark.parametrize(
+    ("given", "told"),
+    [
+        ({"text": "workspaces:\n  a:\n    keys: [\u201csk-secret\u201d]\n"}, "line 3: curly quotes"),
+        ({"text": "default_model: \u2018small\u2019\n"}, "line 1: curly quotes"),
+        ({"text": "port: 1\nmetrics_key: sk-secret\u00a0\n"}, "line 2: there is a no-break space"),
+        ({"text": "metrics_key:\u00a0sk-secret\nport: 1\n"}, "line 1: there is a no-break space"),
+        ({"text": "labels:\n\u00a0\u00a0hardware: m2\n"}, "line 2: there is a no-break space"),
+        ({"text": "metrics_key: sk-secret\u00a0# ours\n"}, "character 10 of the key is NO-BREAK SPACE"),
+        ({"text": "upstreams: {a: {url: h, api_key: 'sk-secret\u200b'}}"}, "a.api_key: .*ZERO WIDTH SPACE"),
+        ({"upstream_api_key": "sk-secret\u2013two"}, "--upstream-api-key: .*EN DASH"),
+        ({"environ": {"HSTAR_METRICS_KEY": "\u201csk-secret\u201d"}}, "HSTAR_METRICS_KEY: .*QUOTATION MARK"),
+        ({"environ": {"HSTAR_METRICS_KEY": '"sk-secret"'}}, "HSTAR_METRICS_KEY: the quotes"),
+    ],
+)
+def test_what_a_word_processor_did_to_a_key_is_named(tmp_path, given, told):
+    with pytest.raises(SettingsError, match=told) as caught:
+        load(tmp_path, **given)
+    assert "sk-secret" not in str(caught.value)
+
+
+def test_a_key_may_hold_any_letter_and_loses_the_space_around_it(tmp_path):
+    settings = load(tmp_path, "metrics_key: |\n  cl\u00e9 d'or\npin_patterns: '\u201c.*\u201d'\n")
+    assert list(settings.admitting_keys) == ["cl\u00e9 d'or"]
+
+
+@pytest.mark.parametrize("form", ["keys: {}\n", "keys:\n      - {}\n", "keys: [{}]\n", "keys: x-{0}, {0}\n"])
+@pytest.mark.parametrize("is_new", [True, False])
+def test_no_cut_of_a_file_lets_a_reload_admit_a_guessable_key(tmp_path, form, is_new):
+    key, start = "correct-horse-battery", "workspaces:\n  a:\n    "
+    whole = start + form.format(key)
+    in_force = load(tmp_path, start + "keys: [another]\n" if is_new else whole)
+    admitted = set()
+    for length in range(len(whole) + 1):
+        (path := tmp_path / "cut.yaml").write_text(whole[:length])
+        with suppress(SettingsError):
+            admitted |= load_settings({}, {}, path, in_force).admitting_keys.keys()
+    assert key in admitted
+    assert min(map(len, admitted)) >= (GUESSABLE_BELOW if is_new else len(key))
+
+
+def test_a_start_warns_of_a_file_that_ends_inside_a_short_key(tmp_path, caplog):
+    load(tmp_path, "metrics_key: sk-secret\n")
+    assert caplog.text == ""
+    load(tmp_path, "metrics_key: sk-secret")
+    assert "seems cut short" in caplog.text and "sk-secret" not in caplog.text

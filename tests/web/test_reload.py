@@ -2,17 +2,22 @@
 
 import asyncio
 import json
+import os
 import signal
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+
+import pytest
 
 from hstar.settings import Settings
 from hstar.upstream import routing
 from hstar.upstream.transport import PooledTransport
 from tests.support.agent import Agent
 from tests.support.backend import DONE, chunk, refuses, says, scripted
-from tests.support.proxy import eventually, serve_process, stored_rows
+from tests.support.processes import started
+from tests.support.proxy import HSTAR, eventually, serve_process, stored_rows
 
 STREAMS = 64
 
@@ -128,3 +133,64 @@ def test_a_server_that_was_found_is_kept_until_one_is_named(monkeypatch):
         monkeypatch.setattr(routing, "USUAL_URLS", [backend.url])
         found, kept, named = asyncio.run(reloaded({"retries": 1}, {"upstream": "other.test"}))
     assert (kept, named.link.url) == (found, "http://other.test")
+
+
+def test_a_signal_during_the_start_is_a_reload(tmp_path):
+    """The file is a pipe, which holds the start at the point where it is read."""
+    os.mkfifo(config := tmp_path / "hstar.yaml")
+    with scripted() as backend, (log := tmp_path / "log").open("w") as output:
+        flags = ["--config", config, "--upstream", backend.url, "--state-dir", tmp_path, "--port", 0]
+        with started([*HSTAR, "serve", *flags], stdout=output, stderr=subprocess.STDOUT) as process:
+            with config.open("w"):
+                process.send_signal(signal.SIGHUP)
+                config.unlink()
+                config.write_text("retries: 7")
+            eventually(lambda: "Changed: retries" in log.read_text() or process.poll() is not None, 60)
+            assert process.poll() is None
+
+
+def test_one_workspaces_new_tuning_leaves_the_others_memory(tmp_path):
+    def text(**tuning):
+        return json.dumps({"workspaces": {"a": {"keys": ["a"], "settings": tuning}, "b": {"keys": ["b"]}}})
+
+    with scripted() as backend, reloadable(backend.url, tmp_path, text()) as (hstar, reload):
+        tuned, untouched = (Agent(headers={"x-api-key": key}).work(hstar, 2) for key in "ab")
+        reload(text(tool_result_chars=200))
+        tuned.ask(hstar)
+        untouched.ask(hstar)
+    assert len(backend.bodies[-2]["messages"][3]["content"]) < 400
+    # Without the turn before in memory, it is not known whether the prefix changed.
+    assert [row.prefix_changed for row in stored_rows(tmp_path)[-2:]] == [None, False]
+
+
+KEYED = "workspaces:\n  dev:\n    keys:\n      - correct-horse\n"
+
+
+def test_a_key_that_is_commented_out_stops_working_and_lets_nobody_in(tmp_path):
+    def statuses():
+        keys = ({"x-api-key": "correct-horse"}, {"x-api-key": ""}, None)
+        return [hstar.chat(headers=key).status_code for key in keys] + [
+            hstar.http.get("/metrics").status_code
+        ]
+
+    with scripted() as backend, reloadable(backend.url, tmp_path, KEYED) as (hstar, reload):
+        for text in (
+            KEYED.replace("- correct", "# - correct"),
+            KEYED.replace("- correct", "- # correct"),
+            "workspaces:\n  dev:\n    # keys: [correct-horse]\n",
+            "workspaces:\n  # dev: {keys: [correct-horse]}\n",
+        ):
+            assert "Changed: workspaces" in reload(text)
+            assert statuses() == [401] * 4
+            reload(KEYED)
+            assert statuses() == [200, 401, 401, 401]
+
+
+@pytest.mark.parametrize("ending", ["", "\n"])
+def test_a_file_cut_off_inside_a_key_is_not_loaded(ending, tmp_path):
+    with scripted() as backend, reloadable(backend.url, tmp_path, KEYED) as (hstar, reload):
+        assert "seems cut short" in reload(KEYED.removesuffix("orrect-horse\n") + ending)
+        assert [hstar.chat(headers={"x-api-key": key}).status_code for key in ("c", "correct-horse")] == [
+            401,
+            200,
+        ]

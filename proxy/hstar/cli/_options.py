@@ -101,9 +101,9 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
     return decorate
 
 
-def settings_reader() -> Callable[[], Settings]:
+def settings_reader() -> Callable[[Settings], Settings]:
     """Reads the running command's file again, under the same flags and variables."""
-    read: Callable[[], Settings] = click.get_current_context().meta[_READ]
+    read: Callable[[Settings], Settings] = click.get_current_context().meta[_READ]
     return read
 
 

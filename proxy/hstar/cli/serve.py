@@ -4,6 +4,7 @@ import logging
 
 import click
 
+from hstar.cli import HANGUPS
 from hstar.cli._options import ALL_SETTINGS, settings_reader, start_logging, with_settings
 from hstar.settings import Settings
 
@@ -19,7 +20,7 @@ def command(settings: Settings) -> None:
 
     start_logging(settings, logging.StreamHandler())
     try:
-        serve(settings, settings_reader())
+        serve(settings, settings_reader(), click.get_current_context().meta[HANGUPS])
     except OSError as error:
         raise click.ClickException(
             f"Cannot listen on {settings.host}:{settings.port}: {error.strerror}"

@@ -5,7 +5,7 @@ whoever's it is. The state is the run's own.
 """
 
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from random import Random
 
@@ -75,10 +75,21 @@ class Memory:
         conversation.size = min(self._capacity, max(LEAST_BYTES, body_bytes))
         while self._used + conversation.size > self._capacity:
             self._forget(self._most_dispensable(now))
-        self._by_run[kinship.run.id] = conversation
+        self._keep(kinship.run.id, conversation)
+        return before.transcript if before else None
+
+    def only(self, workspaces: Collection[str]) -> "Memory":
+        """A copy with their conversations alone, which the others' requests in flight cannot add to."""
+        kept = Memory(self._capacity)
+        for run, conversation in self._by_run.items():
+            if conversation.opening[0] in workspaces:
+                kept._keep(run, conversation)
+        return kept
+
+    def _keep(self, run: str, conversation: Conversation) -> None:
+        self._by_run[run] = conversation
         self._by_opening.setdefault(conversation.opening, []).append(conversation)
         self._used += conversation.size
-        return before.transcript if before else None
 
     def _most_dispensable(self, now: float) -> str:
         """Among agents that take turns the longest unheard is the next to speak, so there chance decides."""

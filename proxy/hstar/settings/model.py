@@ -2,7 +2,7 @@
 
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from platformdirs import user_state_path
@@ -18,6 +18,7 @@ from pydantic import (
     model_validator,
 )
 
+from hstar.settings.keys import Key
 from hstar.settings.section import Section, listed, off_for_false
 from hstar.settings.tuning import Tuning
 
@@ -40,6 +41,16 @@ def _expanded(path: Path) -> Path:
         raise ValueError("starts with ~ and the name of no user") from None
 
 
+def _keys(value: Any) -> Any:
+    """Commenting a key out leaves nothing under `keys:`, or nothing after its dash."""
+    keys = listed([] if value is None else value)
+    return [key for key in keys if key is not None] if isinstance(keys, list) else keys
+
+
+def _empty_for_none(value: Any) -> Any:
+    return {} if value is None else value
+
+
 BaseUrl = Annotated[str, AfterValidator(_base_url)]
 Urls = Annotated[
     list[str],
@@ -47,7 +58,6 @@ Urls = Annotated[
     AfterValidator(lambda urls: list(map(_base_url, urls))),
 ]
 Names = Annotated[list[str], BeforeValidator(listed)]
-Key = Annotated[SecretStr, Field(min_length=1)]
 CacheMarkers = Annotated[Literal["off", "5m", "1h"], BeforeValidator(off_for_false)]
 
 
@@ -99,7 +109,8 @@ class Model(Section):
 
 class Workspace(Section):
     tenant: str = "default"
-    keys: Annotated[list[Key], BeforeValidator(listed), Field(min_length=1)]
+    keys: Annotated[list[Key], BeforeValidator(_keys)] = []
+    """With none, nobody can use the workspace."""
     model: str | None = None
     allowed_models: Names = []
     turn_limits: dict[str, PositiveInt] = {}
@@ -171,7 +182,7 @@ class Settings(Tuning):
     """Each model's upstream, price and fallbacks."""
     aliases: dict[str, str] = {}
     """The model that answers for each name or pattern that clients ask for."""
-    workspaces: dict[str, Workspace] = {}
+    workspaces: dict[str, Annotated[Workspace, BeforeValidator(_empty_for_none)]] = {}
     """Workspaces by name. Once there are any, every route but the health checks needs a key."""
     metrics_key: Key | None = None
     """With workspaces: the only key that opens /metrics. It opens nothing else."""
@@ -209,6 +220,13 @@ class Settings(Tuning):
         if name in self.aliases or name in self.models or not name:
             return self.aliases.get(name, name)
         return next((model for pattern, model in self.aliases.items() if fnmatchcase(name, pattern)), name)
+
+    @property
+    def admitting_keys(self) -> dict[str, str]:
+        """Each key that hstar accepts, and the setting that holds it."""
+        places = {f"workspaces.{name}.keys": each.keys for name, each in self.workspaces.items()}
+        places["metrics_key"] = [self.metrics_key] if self.metrics_key else []
+        return {key.get_secret_value(): place for place, keys in places.items() for key in keys}
 
     @property
     def pools(self) -> dict[str, dict[str, Upstream]]:

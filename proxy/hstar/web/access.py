@@ -40,7 +40,7 @@ class Access:
             self._keys += [(_digest(key.get_secret_value()), caller) for key in workspace.keys]
 
     def caller(self, path: str, headers: Mapping[str, str]) -> Caller:
-        if not self._keys:
+        if not self._settings.workspaces:
             self._keep_out_web_pages(path, headers)
             return self._anyone
         if path in (SIGN_IN, SIGN_OUT):

@@ -1,6 +1,7 @@
 """What a change of settings means for an hstar that is running."""
 
 from hstar.settings import Settings, Tuning
+from hstar.settings.sources import SettingsError
 
 KEYLESS = "default"
 NEED_A_RESTART = ("host", "port", "state_dir", "store_url", "plan_days", "ledger_days", "drain_seconds")
@@ -11,7 +12,18 @@ def changed(old: Settings, new: Settings) -> list[str]:
 
 
 def as_far_as_possible(old: Settings, new: Settings) -> Settings:
-    return new.model_copy(update={name: getattr(old, name) for name in NEED_A_RESTART})
+    """Raises SettingsError. Only a restart lets in everyone, so the last workspaces stay, without keys."""
+    kept = {name: getattr(old, name) for name in NEED_A_RESTART}
+    if old.workspaces and not new.workspaces:
+        if "workspaces" not in new.model_fields_set:  # as when the file is caught half written
+            raise SettingsError(
+                "It would leave no keys, and let anyone in. That takes a restart. "
+                "To revoke every key, keep the line `workspaces:`."
+            )
+        kept["workspaces"] = {
+            name: each.model_copy(update={"keys": []}) for name, each in old.workspaces.items()
+        }
+    return new.model_copy(update=kept)
 
 
 def tunings_of(settings: Settings) -> dict[str, Tuning]:
@@ -20,14 +32,17 @@ def tunings_of(settings: Settings) -> dict[str, Tuning]:
     return tunings or {KEYLESS: settings}
 
 
-def same_tunings(old: Settings, new: Settings) -> bool:
-    """Whether the conversations in memory, which were read under the old ones, can go on being used."""
+def tuned_alike(old: Settings, new: Settings) -> set[str]:
+    """The workspaces whose conversations in memory, read under the old settings, can go on being used."""
     before, after = tunings_of(old), tunings_of(new)
-    return before.keys() <= after.keys() and all(
-        getattr(before[workspace], name) == getattr(after[workspace], name)
-        for workspace in before
-        for name in Tuning.model_fields
-    )
+    return {
+        workspace
+        for workspace in before.keys() & after.keys()
+        if all(
+            getattr(before[workspace], name) == getattr(after[workspace], name)
+            for name in Tuning.model_fields
+        )
+    }
 
 
 def locked_out(old: Settings, new: Settings) -> set[str]:

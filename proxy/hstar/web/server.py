@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import logging
-import signal
 import socket
 import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
@@ -20,12 +19,14 @@ from hstar.telemetry.metrics import contained
 from hstar.upstream.transport import PooledTransport
 from hstar.web.access import STATUS_PAGE
 from hstar.web.app import create_app
-from hstar.web.reload import as_far_as_possible, changed
+from hstar.web.reload import NEED_A_RESTART, as_far_as_possible, changed
 from hstar.web.services import Services
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+ReadAgain = Callable[[Settings], Settings]
+"""Is given the settings in force. Raises SettingsError."""
 
 THREAD_SLICE_SECONDS = 0.0005
 """How long the planner's thread can keep the event loop waiting. The default is ten times this."""
@@ -69,18 +70,13 @@ class _Guest(_Server):
 
 
 class _Service(_Server):
-    def __init__(self, settings: Settings, read_again: Callable[[], Settings]) -> None:
+    def __init__(self, settings: Settings, read_again: ReadAgain, hangups: list[int]) -> None:
         super().__init__(settings, PooledTransport())
-        self._read_again, self._reload_asked = read_again, False
-        if hasattr(signal, "SIGHUP"):
-            signal.signal(signal.SIGHUP, self._ask_for_reload)
-
-    def _ask_for_reload(self, *_: object) -> None:
-        self._reload_asked = True
+        self._read_again, self._hangups = read_again, hangups
 
     async def on_tick(self, counter: int) -> bool:
-        if self._reload_asked:
-            self._reload_asked = False
+        if self._hangups:
+            self._hangups.clear()
             with contained(self._services.metrics, "reload"):
                 await self._reload()
         return await super().on_tick(counter)
@@ -88,9 +84,8 @@ class _Service(_Server):
     async def _reload(self) -> None:
         old = self._services.current.settings
         try:
-            asked = await asyncio.to_thread(self._read_again)
-            if old.workspaces and not asked.workspaces:  # as when the file is caught half written
-                raise SettingsError("It would leave no keys, and let anyone in. That takes a restart.")
+            asked = await asyncio.to_thread(self._read_again, old)
+            new = as_far_as_possible(old, asked)
         except SettingsError as error:
             log.error(
                 "Not reloaded, so the old settings stay in force. %s",
@@ -98,19 +93,20 @@ class _Service(_Server):
             )
             self._services.metrics.failure("reload")
             return
-        new = as_far_as_possible(old, asked)
         self._services.reconfigure(new)
         logging.getLogger("hstar").setLevel(new.log_level.upper())
-        if waiting := changed(new, asked):
+        if new.workspaces and not asked.workspaces:
+            log.warning("Every key is revoked. With no workspace in the file, a restart will let anyone in.")
+        if waiting := [name for name in changed(new, asked) if name in NEED_A_RESTART]:
             log.warning("These take effect only after a restart: %s.", ", ".join(waiting))
         log.info("Reloaded. Changed: %s.", ", ".join(changed(old, new)) or "nothing")
 
 
-def serve(settings: Settings, read_again: Callable[[], Settings]) -> None:
-    """Until a signal other than SIGHUP, which reloads.
+def serve(settings: Settings, read_again: ReadAgain, hangups: list[int]) -> None:
+    """Until a signal stops it. It reloads whenever it finds anything in `hangups`.
 
     Raises OSError if the port is taken, and StoreError for a wrong store_url."""
-    server = _Service(settings, read_again)
+    server = _Service(settings, read_again, hangups)
     log.info(
         "Set your agent's base_url to %s/v1. The status page is %s%s", server.url, server.url, STATUS_PAGE
     )

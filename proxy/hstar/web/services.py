@@ -34,7 +34,7 @@ from hstar.upstream.routing import Upstreams
 from hstar.web.access import Access
 from hstar.web.pages import own_routes
 from hstar.web.passthrough import Passthrough
-from hstar.web.reload import locked_out, same_tunings, tunings_of
+from hstar.web.reload import locked_out, tuned_alike, tunings_of
 from hstar.web.status.page import status_routes
 from hstar.web.status.run_page import run_routes
 from hstar.web.status.sign_in import sign_in_routes
@@ -83,7 +83,7 @@ class Configured:
         store, ledger, runs, learner = services.store, services.ledger, services.runs, services.learner
         metrics, tasks, idle, publish = services.metrics, services.tasks, services.idle, services.publish
         upstreams = Upstreams(settings, services.transport, tasks.spawn, before.upstreams if before else None)
-        memory = before.pipeline.memory if before and same_tunings(before.settings, settings) else Memory()
+        memory = before.pipeline.memory.only(tuned_alike(before.settings, settings)) if before else Memory()
 
         compactors = Compactors(store, learner, Summariser(upstreams, metrics))
         adapter = Adapter(learner)
