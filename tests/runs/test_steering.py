@@ -1,13 +1,16 @@
 """A run's page and its actions, through the proxy."""
 
 import json
+import time
 from functools import partial
 
 import pytest
 
+from hstar.messages.items import Item, Role
 from tests.support.agent import Agent, cache_breaks
+from tests.support.backend import refuses, says, simulated_backend
 from tests.support.commands import hstar as command
-from tests.support.pages import messages_named, text_of
+from tests.support.pages import act, messages_named, page_of, text_of, whole_in
 from tests.support.proxy import proxy, stored_rows
 
 SETTINGS = {"threshold": 9000, "keep": 3000, "window": 65_536, "inspect": True}
@@ -17,14 +20,6 @@ WORKSPACES = {name: {"keys": [name]} for name in ("dev", "other")}
 @pytest.fixture
 def serving(backend, tmp_path):
     return partial(proxy, backend.url, tmp_path, **SETTINGS)
-
-
-def page_of(agent):
-    return f"/hstar/runs/{agent.noted('run')[-1]}"
-
-
-def act(hstar, agent, action, **form):
-    assert hstar.http.post(f"{page_of(agent)}/{action}", data=form).status_code == 303
 
 
 def dropped_line(agent, backend):
@@ -61,12 +56,10 @@ def test_a_kept_message_comes_back_and_stays_through_compactions_and_a_restart(s
         agent.work(hstar, 20)
         assert all(prompt[2:4] == agent.messages[4:6] for prompt in prompts(backend)[20:])
         assert 2 <= len([turn for turn in agent.compactions if turn >= 20]) <= 5
-        assert cache_breaks(prompts(backend)) == agent.compactions
-
-        assert hstar.http.get(page_of(agent)).text.count("began again from the full history") == 1
+        assert cache_breaks(prompts(backend)) == sorted({20, *agent.compactions})
 
         act(hstar, agent, "release", message=message)
-        agent.work(hstar, 1)
+        agent.work(hstar, 12)
         assert agent.messages[5] not in prompts(backend)[-1]
 
 
@@ -94,7 +87,7 @@ def test_a_stopped_run_keeps_its_prompt_until_the_window_is_full(serving, backen
     sizes = [int(tokens) for tokens in agent.noted("tokens")]
     forced = [turn for turn in cache_breaks(prompts(backend)) if turn >= 15]
     assert forced
-    assert all(sizes[turn - 1] > 18_000 and sizes[turn] > 12_000 for turn in forced)
+    assert all(sizes[turn - 1] > 22_000 and sizes[turn] > 15_000 for turn in forced)
     assert max(sizes) < 24_000
 
 
@@ -184,3 +177,88 @@ def test_the_page_and_the_terminal_give_the_same_account(serving, tmp_path):
         assert fact in page
         assert fact in terminal
     assert "No file or run" in command("explain", "0" * 16, "--state-dir", tmp_path).output
+
+
+def banners(hstar, agent):
+    return text_of(hstar.http.get(page_of(agent)).text).partition("Time saved")[0]
+
+
+def named(agent, position):
+    return f"{position}-{Item(Role.TOOL, agent.messages[position + 1]['content']).fingerprint.hex()}"
+
+
+def test_a_wish_that_cannot_be_met_is_not_announced_as_met(serving, backend):
+    with serving(window=16_384, threshold="auto", tool_result_chars=12_000) as hstar:
+        agent = Agent()
+        for name, lines in [("large", 200), ("small", 100), ("gone", 5)]:
+            agent.read(name, lines=lines)
+        agent.work(hstar, 12)
+        act(hstar, agent, "stop")
+        while int(agent.work(hstar, 1).noted("tokens")[-1]) < 13_000:
+            pass
+        for message in (named(agent, 2), named(agent, 4), f"6-{'0' * 32}"):
+            act(hstar, agent, "keep", message=message)
+        assert "Kept whole" not in banners(hstar, agent)
+        before = prompts(backend)[-1]
+        agent.ask(hstar)
+        assert prompts(backend)[-1][: len(before)] == before
+        for told in ("too large: #2.", "until the next compaction: #4.", "no longer sends it: #6."):
+            assert told in banners(hstar, agent)
+        agent.work(hstar, 4)
+        assert "Kept whole at your request: #4." in banners(hstar, agent)
+        assert agent.messages[5] in prompts(backend)[-1]
+
+
+def test_restore_resume_stop_does_not_claim_a_restored_history(serving):
+    with serving() as hstar:
+        agent = Agent().work(hstar, 20)
+        for action in ("restore", "resume", "stop"):
+            act(hstar, agent, action)
+            agent.work(hstar, 1)
+            assert ("full history" in banners(hstar, agent)) is (action == "restore")
+
+
+def test_a_restore_that_the_server_refuses_falls_back_on_what_the_model_had(serving, backend):
+    def counting(wire):
+        """The first steps are far denser than hstar can know, since it has never forwarded them."""
+        messages = wire.body["messages"]
+        tokens = len(str(messages)) // 3 + 2500 * sum(each in agent.messages[2:8] for each in messages)
+        sizes = {"type": "exceed_context_size_error", "n_prompt_tokens": tokens, "n_ctx": 16_384}
+        too_long = refuses(400, "the request exceeds the available context size", **sizes)
+        (too_long if tokens > 16_384 else says(usage={"prompt_tokens": tokens}))(wire)
+
+    agent, backend.default = Agent(), counting
+    for number in range(11):
+        agent.read(f"early{number}")
+    with serving(window=16_384, threshold=6000) as hstar:
+        agent.work(hstar, 3)
+        had, requests = whole_in(prompts(backend)[-1], agent), len(backend.requests)
+        act(hstar, agent, "restore")
+        assert agent.ask(hstar).headers["x-hstar-action"] == "reuse"
+        assert prompts(backend)[requests] == agent.messages
+        assert whole_in(prompts(backend)[-1], agent) > had
+        assert "does not have the full history" in banners(hstar, agent)
+
+
+def test_stop_undoes_a_compaction_that_was_made_in_a_pause_and_never_forwarded(tmp_path):
+    with simulated_backend() as backend, proxy(backend.url, tmp_path, threshold=9000, keep=3000) as hstar:
+        agent = Agent(model="simulated", max_tokens=20)
+        while not hstar.metric("hstar_compactions_total", reason="prewarm"):
+            assert len(agent.responses) < 150
+            agent.ask(hstar)
+            had = next(each for each in reversed(backend.served) if each.output_tokens > 1).messages
+            agent.read(f"part{len(agent.messages)}")
+            time.sleep(0.1)
+        act(hstar, agent, "stop")
+        agent.ask(hstar)
+        assert backend.served[-1].messages[: len(had)] == had
+
+
+def test_a_count_before_the_next_turn_is_not_of_the_whole_history(serving, backend):
+    with serving() as hstar:
+        agent = Agent().work(hstar, 20)
+        act(hstar, agent, "stop")
+        hstar.http.post("/v1/chat/completions/input_tokens", json={"model": "m", "messages": agent.messages})
+        agent.ask(hstar)
+    counted, sent = prompts(backend)[-2:]
+    assert counted == sent != agent.messages

@@ -31,9 +31,10 @@ from hstar.settings import Settings
 from hstar.simulator.machine import Machine
 from hstar.store.factory import open_store
 from hstar.store.runs import read_steering
-from hstar.telemetry.account import Account, self_compacting, wishes
+from hstar.telemetry.account import Account, self_compacting
 from hstar.telemetry.display import count, moment, plural, printable
 from hstar.telemetry.misses import each_miss
+from hstar.telemetry.wishes import Wishes
 from hstar.upstream.discovery import BACKENDS
 
 MOST_ROWS = 1_000_000
@@ -133,7 +134,7 @@ def _account_of(account: Account, steering: Steering) -> Iterator[str]:
     yield f"Run {first.run} on {latest.model_used or latest.model_requested}, started {moment(first.time)}."
     yield account.summary()
     yield f"The prompt is now {count(latest.input_tokens)} tokens, of {count(latest.original_tokens)} sent."
-    yield from wishes(steering)
+    yield from (banner.text for banner in Wishes(steering, account.forwarded).banners)
     for adaptation, requests in account.adaptations.items():
         yield f"Adapted ({adaptation}, {plural(requests, 'request')}): {adaptation.told}"
     yield from (f"{complaint(client)} {remedy(client)}" for client in self_compacting(account.rows))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from time import monotonic
 
 from hstar.compaction.plan import Plan
+from hstar.compaction.render import forwarded_size
 from hstar.conversation.assess import Conditions
 from hstar.conversation.cell import StateCell
 from hstar.conversation.decide import Assessment, Decision, Reason, Rules, due_now
@@ -13,6 +14,8 @@ from hstar.conversation.early import due_at_break
 from hstar.conversation.prompt import Prompt, Rendered
 from hstar.dialects.transcript import Transcript
 from hstar.runs.steering import UNSTEERED, Steering
+from hstar.runs.widening import Had, has_room, widened, with_kept
+from hstar.store.forwarded import Forwarded
 from hstar.store.plans import Plans
 from hstar.store.tool_use import ToolUses
 from hstar.telemetry.events import Event
@@ -59,6 +62,7 @@ class Compactor:
     summarise: Callable[[Assessment, Plan], Awaitable[str]] | None = None
     steering: Steering = UNSTEERED
     tool_uses: ToolUses | None = None
+    last_forwarded: Callable[[], Awaitable[Forwarded | None]] | None = None
 
     async def advance(self, transcript: Transcript) -> tuple[Assessment, Change | None]:
         """Apply the plan in force to a new request, and make another if one is due."""
@@ -72,7 +76,9 @@ class Compactor:
         if prompt is not assessment.prompt:
             assessment = self.assess(prompt := _under_same_preamble(prompt, assessment.prompt))
             decision = self._due(assessment)
-        self.cell.adopt(prompt)
+        if prompt.plan is None and (had := await self.had(prompt)):
+            assessment, decision = await self._steered(had)
+        self.cell.adopt(assessment.prompt)
         change = await self.carry_out(decision, assessment) if decision else None
         return change.after if change else assessment, change
 
@@ -91,12 +97,12 @@ class Compactor:
         self, decision: Decision, before: Assessment, drafted: Plan | None = None
     ) -> Change | None:
         """Make the plan, store it and put it in force. None if there is nothing to change."""
-        began, transcript, summary_seconds = monotonic(), before.prompt.transcript, None
+        began, summary_seconds = monotonic(), None
         plan = drafted or await self.plan(decision, before.prompt)
         if plan is None:
             return None
         if self.steering.kept and decision.reason != "recall":
-            plan = await asyncio.to_thread(self.steering.honoured_in, plan, before, decision.sizes.ceiling)
+            plan = await asyncio.to_thread(with_kept, plan, before, self.steering, decision.sizes.ceiling)
         wants_summary = (
             before.summary_tokens and plan.dropped and decision.reason in ("threshold", "prewarm", *_EARLY)
         )
@@ -104,17 +110,60 @@ class Compactor:
             asked = monotonic()
             plan = replace(plan, summary=await self.summarise(before, plan))
             summary_seconds = monotonic() - asked
-        if self.plans:
-            prompt = await self.plans.add(plan, transcript)
-        else:
-            prompt = Prompt(transcript, Rendered.of(plan, transcript))
-
-        prompt = _under_same_preamble(prompt, before.prompt)
+        prompt = await self._stored(plan, before.prompt)
         if decision.reason != "recall":
             self.cell.compacted(before.prompt, self.conditions, early=decision.reason in _EARLY)
         self.cell.adopt(prompt)
         after = self.assess(prompt)
         return Change(decision.reason, plan, before, after, monotonic() - began, summary_seconds)
+
+    async def had(self, prompt: Prompt) -> Had | None:
+        """None unless the run is steered, and its last prompt had a plan that applies to this request."""
+        if not (self.steering.changed and self.plans and self.last_forwarded):
+            return None
+        if (last := await self.last_forwarded()) is None:  # an earlier release served it
+            unsteered = replace(self.plans, steering=UNSTEERED)
+            last = Forwarded((await unsteered.latest(Prompt(prompt.transcript))).plan)
+        rendered = await asyncio.to_thread(last.carried_to, prompt.transcript) if last.plan else None
+        if rendered is None:
+            return None
+        return Had(self.assess(replace(prompt, rendered=rendered)), rendered.plan, last.steered)
+
+    async def narrowed(self, refused: Assessment) -> Assessment | None:
+        """If what steering brought back was too much for the server, less of it, by the server's count."""
+        had = await self.had(refused.prompt)
+        if had is None or had.steered == self.steering.changed or self._is_due_anyway(had):
+            return None
+        wider, items = await asyncio.to_thread(widened, had, self.steering), refused.prompt.transcript.items
+        if forwarded_size(wider, items) >= forwarded_size(refused.prompt.plan, items):
+            return None
+        generation = (refused.prompt.plan or had.plan).generation + 1
+        self.cell.adopt(prompt := await self._stored(replace(wider, generation=generation), refused.prompt))
+        return self.assess(prompt)
+
+    async def _steered(self, had: Had) -> tuple[Assessment, Decision | None]:
+        """Nothing that the model had is taken away, unless a compaction was due in any case."""
+        before = had.assessment
+        whole, decision = replace(before.prompt, rendered=None), due_now(before, self.rules)
+        if self.steering.owes_restoring(had.steered) and has_room(before, whole.size):
+            return self.assess(whole), None
+        if self._is_due_anyway(had):
+            return before, decision
+        wider = await asyncio.to_thread(widened, had, self.steering)
+        return self.assess(await self._stored(wider, before.prompt)), decision
+
+    def _is_due_anyway(self, had: Had) -> bool:
+        decision = due_now(had.assessment, self.rules)
+        return decision is not None and decision.reason != "recall"
+
+    async def _stored(self, plan: Plan, before: Prompt) -> Prompt:
+        transcript = before.transcript
+        prompt = (
+            await self.plans.add(plan, transcript)
+            if self.plans
+            else Prompt(transcript, Rendered.of(plan, transcript))
+        )
+        return _under_same_preamble(prompt, before)
 
     def _due(self, assessment: Assessment) -> Decision | None:
         decision = due_now(assessment, self.rules)

@@ -1,5 +1,6 @@
 """A conversation's request on one model, and the compactor that works on it."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -15,6 +16,7 @@ from hstar.runs.crowding import has_lean_tools
 from hstar.runs.steering import Steering
 from hstar.settings import Tuning
 from hstar.store.async_store import AsyncStore
+from hstar.store.forwarded import Forwarded
 from hstar.store.plans import Plans
 from hstar.store.tool_use import ToolUses
 from hstar.upstream.routing import Route
@@ -34,6 +36,7 @@ class RoutedRequest:
     route: Route
     cell: StateCell
     steering: Steering
+    last_forwarded: Callable[[], Awaitable[Forwarded | None]]
 
 
 @dataclass(frozen=True)
@@ -70,4 +73,13 @@ class Compactors:
         if Need.REASONING in route.needs:
             rules = replace(rules, limits=replace(rules.limits, keep_reasoning=True))
         tool_uses = ToolUses(self.store, routed.workspace, request.chosen_tool)
-        return Compactor(routed.cell, conditions, rules, plans, summarise, routed.steering, tool_uses)
+        return Compactor(
+            routed.cell,
+            conditions,
+            rules,
+            plans,
+            summarise,
+            routed.steering,
+            tool_uses,
+            routed.last_forwarded,
+        )

@@ -41,10 +41,11 @@ def assess(
     """The state that is returned holds R and H, until a change of what is kept, curves, window or head."""
     # Some clients lower their cap as the window fills, which must not put the compaction off.
     largest_cap = max(state.largest_cap, conditions.output_cap or 0)
+    long_reply = _rounded_up(max(state.replies, default=0), REPLY_STEP)
     context = ContextWindow.within(
         conditions.window or state.guessed_window,
         conditions.output_cap and largest_cap,
-        long_reply=_rounded_up(max(state.replies, default=0), REPLY_STEP),
+        long_reply,
     )
     speeds, compactions = conditions.speeds, prompt.plan.generation if prompt.plan else 0
     # A refetch is no progress. If it brought on the next compaction, it would only be fetched once more.
@@ -60,7 +61,13 @@ def assess(
     if held is not state.held_targets or largest_cap != state.largest_cap:
         state = replace(state, held_targets=held, largest_cap=largest_cap)
     return state, Assessment(
-        prompt, state.calibration, context, held[1], conditions.cuts_silently, conditions.summary_tokens
+        prompt,
+        state.calibration,
+        context,
+        held[1],
+        conditions.cuts_silently,
+        conditions.summary_tokens,
+        long_reply,
     )
 
 

@@ -21,6 +21,9 @@ from hstar.sanitize.first_sight import FirstSight
 from hstar.settings import Tuning
 
 LEAST_REPLY_ROOM = 256
+SHORT_REPLY_ROOM = 1024
+SHORT_REPLY_SHARE = 1 / 8
+"""Of a window too small to spare that."""
 SQUEEZE = 0.85
 """After an overflow the estimate is known to be wrong, so each retry aims this much lower."""
 SUMMARY_SHARE = 0.25
@@ -77,10 +80,22 @@ class Assessment:
     """The server would not say if the prompt were too long, so estimates need a margin."""
     summary_tokens: int = 0
     """Room to leave for a model's summary."""
+    long_reply: int = 0
+    """The longest of the model's recent replies, rounded up."""
+    unsteered: Targets | None = None
+    """The targets before the user's steering changed them."""
 
     @property
     def leeway(self) -> int:
-        return round((self.targets.threshold - self.targets.keep) * MAX_EARLINESS)
+        earliness = 0 if self.targets.reason == "stopped" else MAX_EARLINESS
+        return round((self.targets.threshold - self.targets.keep) * earliness)
+
+    @property
+    def fullest(self) -> int:
+        """The largest prompt that leaves room for a reply like the recent ones. A user may ask for that."""
+        window = self.context.window
+        room = max(min(SHORT_REPLY_ROOM, int(window * SHORT_REPLY_SHARE)), self.long_reply)
+        return max(self.context.usable, window - room)
 
     @property
     def tokens(self) -> int:

@@ -69,7 +69,7 @@ class Targets:
     keep: int
     threshold: int
     reason: str
-    """Why this threshold: learned, window (nothing is gained earlier), unlearned or set."""
+    """Why this threshold: learned, window (nothing is gained earlier), unlearned, set or stopped."""
     cycle: Cycle
     instructions: int
     """The most that earlier instructions may take."""

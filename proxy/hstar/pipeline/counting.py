@@ -70,6 +70,9 @@ class Counting:
         steering = await self.runs.steering(caller.workspace, run.id) if run else UNSTEERED
         plans = Plans(self.store, caller.workspace, route.info.model, caller.tuning, steering)
         prompt = await plans.latest(Prompt(transcript))
+        if run and steering.changed and prompt.plan is None:
+            last = await self.runs.forwardings.find(caller.scope(route.info.model), run.id)
+            prompt = Prompt(transcript, last.carried_to(transcript) if last else None)
         if has_lean_tools(caller.tuning, request.preamble, route.window_for(request)):
             use = await ToolUses(self.store, caller.workspace, request.chosen_tool).find(None, transcript)
             prompt = replace(prompt, lean=Lean(use.usual, tuple(caller.tuning.whole_tools)))

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from time import monotonic, time
 
@@ -24,6 +24,7 @@ from hstar.policy.budget import Budget
 from hstar.preamble.sizes import sizes_of
 from hstar.runs.contents import lost_and_regained, not_whole, stayed_and_went
 from hstar.runs.crowding import Crowding, crowding_of
+from hstar.runs.widening import keepings
 from hstar.store.ledger import Ledger
 from hstar.store.rows import LedgerRow
 from hstar.store.runs import Runs
@@ -115,8 +116,17 @@ def _add_for_pages(row: LedgerRow, runs: Runs, journal: Journal) -> None:
     if rewrite and (journal.response or journal.hung_up):
         row.messages = len(history.transcript.items)
         row.messages_removed, row.messages_shortened = (each or None for each in not_whole(rewrite.sent))
+        sent, route = replace(rewrite.assessment, prompt=rewrite.sent), rewrite.routed.route
+        row.steered, row.fullest = history.steering.changed, sent.fullest if rewrite.window else None
+        for position, keeping in keepings(history.steering, sent).values() if history.steering.kept else ():
+            row.messages_kept = row.messages_kept or {}
+            row.messages_kept.setdefault(keeping.value, []).append(position)
+        if not (history.is_side_request or route.stand_in):
+            runs.forwardings.note(
+                turn.caller.scope(route.info.model), history.run.id, sent.prompt, row.steered
+            )
         if inspect:
-            runs.prompts.hold(row.workspace, history.run.id, rewrite.sent, len(turn.raw))
+            runs.prompts.hold(row.workspace, history.run.id, sent, len(turn.raw))
 
 
 def _estimate_of_drafts(metrics: Metrics, journal: Journal, row: LedgerRow) -> Callable[[], None] | None:

@@ -1,6 +1,7 @@
 """Rewrite: fit a turn to a model, and amend it when the model's server refuses it."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from hstar.background.learner import Learner
 from hstar.compactor.compactor import Change
@@ -21,6 +22,7 @@ from hstar.pipeline.refusals import (
 from hstar.pipeline.turn import Action, Attempt, Emit, History, Rewrite, Turn
 from hstar.pipeline.window import MAX_OVERFLOWS, fitting_cap, learn_from_overflow, overflow_in
 from hstar.runs.steering import UNSTEERED, plan_basis
+from hstar.store.forwarded import Forwardings
 from hstar.telemetry.events import Event
 from hstar.telemetry.metrics import Metrics, contained, report_fault
 from hstar.upstream.routing import Route
@@ -35,6 +37,7 @@ class Rewriter:
     adapter: Adapter
     schedulers: Schedulers
     warm_ups: WarmUps
+    forwardings: Forwardings
     metrics: Metrics
 
     async def rewrite(
@@ -86,6 +89,8 @@ class Rewriter:
             prompt = assessment.prompt
             if assessment.overflows(prompt.size) and compactor.plans:
                 prompt = replace(prompt, rendered=(await compactor.plans.latest(prompt)).rendered)
+                if prompt.plan is None and (had := await compactor.had(prompt)):
+                    prompt = had.assessment.prompt
             return not assessment.overflows(prompt.size)
         return True
 
@@ -146,14 +151,20 @@ class Rewriter:
         compactor = self.compactors.of(rewrite.routed)
         rewrite = replace(rewrite, assessment=compactor.assess(rewrite.sent))
         cap = fitting_cap(turn, rewrite, strictness=overflows)
-        if not (overflow.output_cap and cap not in (None, attempt.output_cap)):
+        if overflow.output_cap and cap not in (None, attempt.output_cap):
+            return replace(
+                attempt, rewrite=rewrite, output_cap=cap, overflows=overflows, backed_out=False
+            ), True
+        if not rewrite.cost and (narrowed := await compactor.narrowed(rewrite.assessment)):
+            rewrite = replace(rewrite, assessment=narrowed, action="reuse")
+        else:
             change = await compactor.carry_out(
                 after_overflow(rewrite.assessment, overflows), rewrite.assessment
             )
             if change is None:
                 return replace(attempt, rewrite=rewrite), False
             rewrite = _after_change(rewrite, change, emit)
-            cap = fitting_cap(turn, rewrite, strictness=overflows)
+        cap = fitting_cap(turn, rewrite, strictness=overflows)
         return replace(attempt, rewrite=rewrite, output_cap=cap, overflows=overflows, backed_out=False), True
 
     def _routed(self, turn: Turn, history: History, route: Route) -> RoutedRequest:
@@ -161,6 +172,7 @@ class Rewriter:
         steering = history.steering
         basis = caller.unsteered_basis if steering is UNSTEERED else plan_basis(caller.tuning, steering)
         cell = history.conversation.cell_for(route.info.model, typical, basis).on_stand_in(route.stand_in)
+        ancestor = history.kinship.parent if history.kinship.inherits else None
         return RoutedRequest(
             caller.workspace,
             history.run.name,
@@ -171,6 +183,12 @@ class Rewriter:
             route,
             cell,
             steering,
+            partial(
+                self.forwardings.find,
+                caller.scope(route.info.model),
+                history.run.id,
+                *filter(None, [ancestor]),
+            ),
         )
 
 

@@ -72,6 +72,7 @@ class Pipeline:
                     journal.balance = learn(self.learner, rewrite, journal.response)
                     self._use_pause(journal.history, rewrite, journal.response)
             record(self.ledger, self.runs, self.metrics, journal, exchange.status)
+        await self.runs.forwardings.share()
 
     async def _converse(self, exchange: Exchange, body: bytes, journal: Journal) -> None:
         settings, emit = self.settings, partial(self._emit, exchange, journal)

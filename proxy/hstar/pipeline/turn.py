@@ -19,6 +19,7 @@ from hstar.errors import RequestError
 from hstar.policy.budget import task_type_of
 from hstar.runs.steering import UNSTEERED, Steering, plan_basis
 from hstar.settings import Tuning
+from hstar.store.forwarded import Scope
 from hstar.telemetry.events import Event
 from hstar.upstream.link import forwarded_headers, without_credentials
 from hstar.upstream.routing import Route
@@ -42,6 +43,9 @@ class Caller:
     @cached_property
     def unsteered_basis(self) -> str:
         return plan_basis(self.tuning, UNSTEERED)
+
+    def scope(self, model: str) -> Scope:
+        return self.workspace, model, f"{self.tuning.shadow} {self.unsteered_basis}"
 
     def allows(self, model: str) -> bool:
         return all(model in allowed for allowed in self.allow_lists if allowed)

@@ -1,14 +1,12 @@
-"""What a user has asked for one run, and how that changes its targets and its plans."""
+"""What a user has asked for one run, and how that changes its targets."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import inf, nextafter
 from typing import NamedTuple
 
 import orjson
 
-from hstar.compaction.phrases import Phrase
-from hstar.compaction.plan import Mark, Piece, Plan, gaps_of
-from hstar.compaction.render import forwarded_size
 from hstar.conversation.decide import Assessment
 from hstar.messages.items import Item
 from hstar.messages.steps import starts_step
@@ -16,9 +14,9 @@ from hstar.settings import Tuning
 
 MAX_KEPT = 100
 KEPT_SHARE = 0.25
-"""Of the usable window, the most that kept messages may take. The latest to be chosen come first."""
+"""Of the usable window, the most that kept messages may take. A new one never pushes out an earlier one."""
 STOPPED_KEEP_SHARE = 0.7
-"""Of the usable window, what stays when a run that is not to be compacted no longer fits."""
+"""Of the fullest prompt, what stays when a run that is not to be compacted no longer fits."""
 
 _SHAPE_PLANS = {
     *("threshold", "keep", "prefer", "min_history", "min_growth", "instruction_share"),
@@ -43,7 +41,9 @@ class Steering:
     kept: tuple[Kept, ...] = ()
     stopped: bool = False
     restored: float | None = None
-    """When the full history was last restored."""
+    """When the full history was asked for, unless compacting has resumed since."""
+    changed: float | None = None
+    """When any of this last changed. Each turn's row names it, to say under which wishes it was served."""
 
     def keeping(self, message: Kept) -> "Steering":
         return self if message in self.kept else replace(self, kept=(*self.kept, message))
@@ -51,43 +51,53 @@ class Steering:
     def releasing(self, message: Kept) -> "Steering":
         return replace(self, kept=tuple(each for each in self.kept if each != message))
 
-    def restoring(self, now: float) -> "Steering":
-        """Compacting stops too, or the next turn would undo this."""
-        return replace(self, restored=now, stopped=True)
+    def stopping(self) -> "Steering":
+        return replace(self, stopped=True)
+
+    def resuming(self) -> "Steering":
+        return replace(self, stopped=False, restored=None)
+
+    def restoring(self) -> "Steering":
+        """Compacting stops too, or the next turn would undo this. `dated` gives it its time."""
+        return replace(self, restored=inf, stopped=True)
+
+    def dated(self, now: float) -> "Steering":
+        """Replicas' clocks differ, and a change must still come after the one before."""
+        changed = max(now, nextafter(self.changed or 0, inf))
+        return replace(self, changed=changed, restored=self.restored and min(self.restored, changed))
+
+    def owes_restoring(self, served_under: float | None) -> bool:
+        """Whether a turn that was served under the steering of that date came before the request."""
+        return self.stopped and (self.restored or 0) > (served_under or 0)
 
     @property
     def shapes_plans(self) -> bool:
-        return bool(self.kept or self.restored)
+        return bool(self.kept or self.restored or self.changed)
 
     def applied_to(self, assessment: Assessment) -> Assessment:
-        targets, usable = assessment.targets, assessment.context.usable
-        if self.stopped:
-            keep = max(targets.keep, round(usable * STOPPED_KEEP_SHARE))
-            return replace(assessment, targets=replace(targets, keep=keep, threshold=usable, reason="set"))
-        if not self.kept:
+        if not (self.stopped or self.kept or assessment.unsteered):
             return assessment
-        # Kept messages come on top of both sizes, or a compaction would gain too little to last.
-        items = assessment.prompt.transcript.items
-        extra = assessment.calibration.scaled(sum(_size(items, step) for step in self._steps(assessment)))
-        threshold = min(usable, targets.threshold + extra)
-        keep = max(0, threshold - extra - (targets.threshold - targets.keep), targets.cycle.head)
-        return replace(assessment, targets=replace(targets, keep=keep, threshold=threshold))
+        targets = unsteered = assessment.unsteered or assessment.targets
+        highest = assessment.context.usable
+        if self.stopped:
+            highest = assessment.fullest
+            keep = max(targets.keep, round(highest * STOPPED_KEEP_SHARE))
+            targets = replace(targets, keep=keep, threshold=highest, reason="stopped", stretch=0)
+        if self.kept:
+            # Kept messages come on top of both sizes, or a compaction would gain too little to last.
+            extra = sum(tokens_in(assessment, step) for step in self.steps(assessment))
+            threshold = min(highest, targets.threshold + extra)
+            keep = max(0, threshold - extra - (targets.threshold - targets.keep), targets.cycle.head)
+            targets = replace(targets, keep=keep, threshold=threshold)
+        return replace(assessment, targets=targets, unsteered=unsteered)
 
-    def honoured_in(self, plan: Plan, assessment: Assessment, ceiling: int) -> Plan:
-        """The plan with each kept message whole and in its place, as far as the window allows."""
-        items = assessment.prompt.transcript.items
-        for step in self._steps(assessment):
-            if forwarded_size(wider := _with_step(plan, step), items) <= ceiling:
-                plan = wider
-        return plan
-
-    def _steps(self, assessment: Assessment) -> list[range]:
-        """A call and its results stay or go together, so a message is kept with its whole step."""
+    def steps(self, assessment: Assessment) -> list[range]:
+        """Those that are kept. A call and its results stay or go together, so a message brings its step."""
         items, steps = assessment.prompt.transcript.items, []
-        room = assessment.context.usable * KEPT_SHARE
-        for message in reversed(self.kept):
-            if (index := message.find(items)) is not None and (step := _step_at(items, index)) not in steps:
-                size = assessment.calibration.scaled(_size(items, step))
+        room = room_for_kept(assessment)
+        for message in self.kept:
+            if (index := message.find(items)) is not None and (step := step_at(items, index)) not in steps:
+                size = tokens_in(assessment, step)
                 if size <= room:
                     room -= size
                     steps.append(step)
@@ -97,13 +107,28 @@ class Steering:
 UNSTEERED = Steering()
 
 
+def room_for_kept(assessment: Assessment) -> int:
+    return int(assessment.context.usable * KEPT_SHARE)
+
+
+def tokens_in(assessment: Assessment, step: range) -> int:
+    transcript = assessment.prompt.transcript
+    return assessment.calibration.scaled(transcript.size_to(step.stop) - transcript.size_to(step.start))
+
+
+def step_at(items: Sequence[Item], index: int) -> range:
+    start = next((each for each in range(index, -1, -1) if starts_step(items, each)), 0)
+    later = (each for each in range(index + 1, len(items)) if starts_step(items, each))
+    return range(start, next(later, len(items)))
+
+
 def plan_basis(tuning: Tuning, steering: Steering) -> str:
-    """What a plan was made under. When this changes, the history is planned afresh.
+    """What a plan was made under. It is not found under any other.
 
     Defaults are left out, so that a release with one more setting does not change it.
     """
     chosen = tuning.model_dump(mode="json", include=_SHAPE_PLANS, exclude_defaults=True)
-    basis = (chosen, steering.kept, steering.restored)
+    basis = (chosen, steering.kept, steering.restored, *filter(None, [steering.changed]))
     return orjson.dumps(basis, default=tuple, option=orjson.OPT_SORT_KEYS).decode()
 
 
@@ -116,29 +141,7 @@ def load_steering(data: bytes) -> Steering:
     try:
         stored = orjson.loads(data)
         kept = tuple(Kept(int(position), bytes.fromhex(text).hex()) for position, text in stored["kept"])
-        return Steering(kept, bool(stored["stopped"]), stored["restored"] and float(stored["restored"]))
+        restored, changed = (each and float(each) for each in (stored["restored"], stored.get("changed")))
+        return Steering(kept, bool(stored["stopped"]), restored, changed)
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"unreadable steering: {error}") from error
-
-
-def _size(items: Sequence[Item], step: range) -> int:
-    return sum(items[index].size for index in step)
-
-
-def _step_at(items: Sequence[Item], index: int) -> range:
-    start = next((each for each in range(index, -1, -1) if starts_step(items, each)), 0)
-    later = (each for each in range(index + 1, len(items)) if starts_step(items, each))
-    return range(start, next(later, len(items)))
-
-
-def _with_step(plan: Plan, step: range) -> Plan:
-    dropped = [index for gap in plan.gaps for index in range(*gap) if index not in step]
-    edits = tuple(edit for edit in plan.edits if edit.item not in step or edit.is_attachment)
-
-    def recounted(piece: Piece) -> Piece:
-        if isinstance(piece, Mark) and piece.phrase in (Phrase.REMOVED, Phrase.TRIMMED):
-            start = plan.host if piece.phrase is Phrase.REMOVED else 0
-            return Mark(piece.phrase, piece.number - sum(map(plan.drops, step)) * (step.start > start))
-        return piece
-
-    return replace(plan, gaps=gaps_of(dropped), edits=edits, notice=tuple(map(recounted, plan.notice)))

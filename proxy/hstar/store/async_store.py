@@ -23,7 +23,7 @@ MOST_OWED = 1024
 class AsyncStore:
     def __init__(self, store: Store, on_failure: Callable[[], None]) -> None:
         self._store, self._on_failure = store, on_failure
-        self.shared = store.shared
+        self.shared, self.rings = store.shared, store.rings
         self._threads = ThreadPoolExecutor(THREADS, "hstar-store")
         self._reads_resume = self._writes_resume = 0.0
         self._owed: LRUCache[Hashable, Callable[[Store], object]] = LRUCache(MOST_OWED)

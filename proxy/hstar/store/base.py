@@ -60,6 +60,13 @@ class Store(ABC):
     def set_notes(self, notes: Mapping[bytes, bytes]) -> None:
         """Store small values that are found, and expire, as plans do. Unlike a plan, a note is replaced."""
 
+    def ring(self) -> None:  # noqa: B027 - a shared store is read afresh in any case
+        """Tell other processes that a note which they may have read has changed."""
+
+    def rings(self) -> int:
+        """Changes with each ring. It does not block, so a turn can ask it."""
+        return 0
+
     @abstractmethod
     def profiles(self) -> dict[str, bytes]: ...
 

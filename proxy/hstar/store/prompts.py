@@ -4,7 +4,7 @@ from collections.abc import Container
 
 from cachetools import FIFOCache, LRUCache
 
-from hstar.conversation.prompt import Prompt
+from hstar.conversation.decide import Assessment
 from hstar.dialects.transcript import Transcript
 from hstar.runs.labels import Label, folder_in, opening_of
 
@@ -16,7 +16,7 @@ MAX_LABELS = 10_000
 
 class HeldPrompts:
     def __init__(self) -> None:
-        self._held: LRUCache[tuple[str, str], tuple[Prompt, int]] = LRUCache(
+        self._held: LRUCache[tuple[str, str], tuple[Assessment, int]] = LRUCache(
             CAPACITY_BYTES, lambda held: held[1]
         )
         self._labels: FIFOCache[tuple[str, str], Label] = FIFOCache(MAX_LABELS)
@@ -31,12 +31,12 @@ class HeldPrompts:
     def labels_in(self, workspace: str) -> dict[str, Label]:
         return {run: label for (owner, run), label in self._labels.items() if owner == workspace}
 
-    def hold(self, workspace: str, run: str, prompt: Prompt, body_bytes: int) -> None:
+    def hold(self, workspace: str, run: str, prompt: Assessment, body_bytes: int) -> None:
         self._held.pop((workspace, run), None)
         if body_bytes <= CAPACITY_BYTES:
             self._held[workspace, run] = prompt, max(LEAST_BYTES, body_bytes)
 
-    def get(self, workspace: str, run: str) -> Prompt | None:
+    def get(self, workspace: str, run: str) -> Assessment | None:
         held = self._held.get((workspace, run))
         return held[0] if held else None
 

@@ -95,6 +95,12 @@ class LedgerRow:
     messages_removed: list[list[int]] | None = None
     messages_shortened: list[list[int]] | None = None
     """Which of them the model did not get whole, as the first and last position of each stretch."""
+    messages_kept: dict[str, list[int]] | None = None
+    """Those that the user asked to keep, by what came of it: whole, cut, no_room, too_large or absent."""
+    steered: float | None = None
+    """When the user had last steered the run."""
+    fullest: int | None = None
+    """How large the prompt may grow while compacting is stopped."""
     client_compacted: str | None = None
     """The client's name, or `unknown`, if it had just compacted its own history."""
     adaptations: list[str] | None = None

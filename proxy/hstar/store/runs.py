@@ -21,6 +21,7 @@ from hstar.dialects.transcript import Transcript
 from hstar.runs.steering import UNSTEERED, Steering, dump_steering, load_steering
 from hstar.store.async_store import AsyncStore
 from hstar.store.base import Store
+from hstar.store.forwarded import Forwardings
 from hstar.store.prompts import HeldPrompts
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,7 @@ _STEERING = b"s"
 class _Wishes:
     steering: Steering = UNSTEERED
     read: float = -inf
+    rings: int = 0
     served: bool = False
     """By this process. Another may be writing to the same store."""
 
@@ -44,6 +46,7 @@ class Runs:
         self._store, self.folder = store, folder
         self.resolver = Resolver(lambda: new_run_id(os.urandom(4), time()))
         self.prompts = HeldPrompts()
+        self.forwardings = Forwardings(store)
         self._wishes: LRUCache[tuple[str, str], _Wishes] = LRUCache(MAX_RUNS)
         self._unwritten: LRUCache[str, dict[bytes, bytes]] = LRUCache(MAX_RUNS)
         self._steering = asyncio.Lock()
@@ -57,7 +60,7 @@ class Runs:
         run = kinship.run
         if kinship.kin is not Kin.CONTINUATION:
             steering = await self.steering(workspace, kinship.parent or "") if kinship.inherits else UNSTEERED
-            self._wishes[workspace, run.id] = _Wishes(steering, monotonic())
+            self._wishes[workspace, run.id] = _Wishes(steering, monotonic(), self._store.rings())
             if steering != UNSTEERED:
                 await self._save(workspace, run.id, steering)
         if kinship.kin is not Kin.SIDE_REQUEST:
@@ -75,23 +78,28 @@ class Runs:
 
     async def steering(self, workspace: str, run_id: str) -> Steering:
         wishes: _Wishes = self._wishes.setdefault((workspace, run_id), _Wishes())
-        if self._store.shared or monotonic() - wishes.read > REREAD_SECONDS:
+        rings = self._store.rings()
+        if self._store.shared or rings != wishes.rings or monotonic() - wishes.read > REREAD_SECONDS:
             before = wishes.steering
             stored = await self._store.read(lambda store: read_steering(store, workspace, run_id))
             if stored is not None and wishes.steering is before:
-                wishes.steering, wishes.read = stored, monotonic()
+                wishes.steering, wishes.read, wishes.rings = stored, monotonic(), rings
         return wishes.steering
 
     async def steer(self, workspace: str, run_id: str, change: Callable[[Steering], Steering]) -> bool:
         """False, with nothing changed, if it cannot be stored."""
         async with self._steering:
-            steering = change(await self.steering(workspace, run_id))
+            before = await self.steering(workspace, run_id)
+            steering = before if (wanted := change(before)) == before else wanted.dated(time())
             await self.flush()
-            if stored := await self._save(workspace, run_id, steering):
+            if stored := await self._save(workspace, run_id, steering) and await self._store.write(
+                lambda store: store.ring()
+            ):
                 self._wishes.setdefault((workspace, run_id), _Wishes()).steering = steering
             return stored
 
     async def flush(self) -> None:
+        await self.forwardings.flush()
         unwritten, self._unwritten = dict(self._unwritten), LRUCache(MAX_RUNS)
         notes = {key: note for each in unwritten.values() for key, note in each.items()}
         if notes and not await self._store.write(lambda store: store.set_notes(notes)):

@@ -6,12 +6,14 @@ connection that fails is closed, so a later call sees a file that has been mende
 Nothing is written to a file before it is known to be hstar's, in a format that this version reads.
 """
 
+import os
 import sqlite3
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import orjson
@@ -64,7 +66,7 @@ class SqliteStore(Store):
     def __init__(
         self, path: Path, retention: Retention, migrations: Sequence[Migration] = MIGRATIONS
     ) -> None:
-        self._path = path
+        self._path, self._bell = path, f"{path}-steered"
         self._retention = retention
         self._migrations = migrations
         self._idle: deque[sqlite3.Connection] = deque()
@@ -96,6 +98,17 @@ class SqliteStore(Store):
         rows = [(key.hex(), time.time(), note) for key, note in notes.items()]
         with self._writing() as db:
             db.executemany("INSERT OR REPLACE INTO plans VALUES (?, 0, ?, ?)", rows)
+
+    def ring(self) -> None:
+        """The bell is a file that grows by a byte, since its size is far quicker to get than any query."""
+        with self._reading(), open(self._bell, "ab", opener=partial(os.open, mode=0o600)) as bell:
+            bell.write(b".")
+
+    def rings(self) -> int:
+        try:
+            return os.stat(self._bell).st_size  # noqa: PTH116
+        except OSError:
+            return 0
 
     def profiles(self) -> dict[str, bytes]:
         with self._reading() as db:

@@ -9,9 +9,8 @@ from math import inf
 from hstar.adaptations import Adaptation
 from hstar.runs.contents import Kind, positions_in, stretches_of
 from hstar.runs.crowding import Crowding, crowding_of
-from hstar.runs.steering import Steering
 from hstar.store.rows import LedgerRow
-from hstar.telemetry.display import brief, count, moment, numbered, plural
+from hstar.telemetry.display import brief, count, numbered, plural
 from hstar.telemetry.drafting import Drafting, drafting_in
 from hstar.telemetry.misses import Misses, ranked_misses
 from hstar.telemetry.tally import SHORTENED, Sheet, follows_compaction
@@ -61,6 +60,8 @@ class Compaction:
         ):
             return "It began again from the full history, as a setting, a choice or the history changed."
         reason = self.row.compaction_reason or _REASON_OF_ACTION[self.row.action]
+        if reason == "threshold" and self.row.steered and self.row.threshold == self.row.fullest:
+            return f"The prompt outgrew the window, which has room for {count(self.row.fullest)} tokens."
         at = f" of {self.row.threshold:,} tokens" if self.row.threshold else ""
         return _REASONS.get(reason, "").format(at=at)
 
@@ -125,6 +126,11 @@ class Account:
         """The latest turn whose size is known."""
         return next((row for row in reversed(self.rows) if row.input_tokens), self.rows[-1])
 
+    @property
+    def forwarded(self) -> LedgerRow:
+        """The latest turn that reached the model."""
+        return next((row for row in reversed(self.rows) if row.messages), self.latest)
+
     @cached_property
     def misses(self) -> list[Misses]:
         return ranked_misses(self.rows)
@@ -169,18 +175,6 @@ def latest_heads(rows: Iterable[LedgerRow]) -> list[LedgerRow]:
 def self_compacting(rows: Iterable[LedgerRow]) -> list[str]:
     """The clients that compacted their own history."""
     return list(dict.fromkeys(row.client_compacted for row in rows if row.client_compacted))
-
-
-def wishes(steering: Steering) -> list[str]:
-    told = []
-    if steering.stopped:
-        restored = (
-            f"The full history was restored on {moment(steering.restored)}. " if steering.restored else ""
-        )
-        told.append(f"{restored}This run is compacted only if it outgrows the window.")
-    if steering.kept:
-        told.append(f"Kept at your request: {plural(len(steering.kept), 'message')}.")
-    return told
 
 
 def _not_whole(row: LedgerRow | None) -> tuple[set[int], set[int]]:

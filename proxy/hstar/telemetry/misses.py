@@ -9,7 +9,7 @@ from hstar.telemetry.display import count, duration, plural
 
 _PLACES = {Cause.SYSTEM: "line {}", Cause.TOOLS: "tool {}", Cause.MESSAGE: "message #{}"}
 _WORDS = {
-    Cause.COMPACTION: ("hstar compacted the history", ""),
+    Cause.COMPACTION: ("hstar compacted the history, or brought some of it back", ""),
     Cause.SYSTEM: (
         "The system text changed",
         "Move what changes out of the system prompt and into the newest message, and edit instruction files "

@@ -89,7 +89,7 @@ class Configured:
         adapter = Adapter(learner)
         warm_ups = WarmUps(idle, compactors, learner, tasks, metrics, publish)
         warm_starts = WarmStarts(store, tasks, metrics, settings.slot_disk_gb * 1e9)
-        rewriter = Rewriter(compactors, learner, adapter, idle, warm_ups, metrics)
+        rewriter = Rewriter(compactors, learner, adapter, idle, warm_ups, runs.forwardings, metrics)
         counting = Counting(store, runs, upstreams, learner, adapter, metrics)
 
         self.settings: Settings = settings

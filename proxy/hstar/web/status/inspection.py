@@ -4,10 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from hstar.conversation.decide import Assessment
 from hstar.conversation.prompt import Prompt
 from hstar.dialects.preamble import Preamble
-from hstar.runs.contents import Message, messages_of, search, text_of
+from hstar.runs.contents import Fate, Message, messages_of, search, text_of
 from hstar.runs.steering import Kept, Steering
+from hstar.runs.widening import Keeping, outlook
+from hstar.telemetry.wishes import keeping_told
 
 PAGE_MESSAGES = 30
 OPENING_CHARS = 240
@@ -43,6 +46,9 @@ class Pair:
     """None if it is gone, or the same as what was sent."""
     name: Kept
     is_kept: bool
+    can_be_kept: bool
+    keeping: str
+    """What keeping it does, or would do."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +64,10 @@ class Inspection:
     in_prompt: bool
 
 
-def inspect(prompt: Prompt, steering: Steering, pattern: re.Pattern[str] | None, start: int) -> Inspection:
+def inspect(
+    latest: Assessment, steering: Steering, pattern: re.Pattern[str] | None, start: int
+) -> Inspection:
+    prompt = latest.prompt
     messages, items = list(messages_of(prompt)), prompt.transcript.items
     preamble, seen_preamble = _spelled(prompt.transcript.preamble), _spelled(prompt.preamble)
     in_history = in_prompt = in_preamble = False
@@ -74,7 +83,11 @@ def inspect(prompt: Prompt, steering: Steering, pattern: re.Pattern[str] | None,
         sent, seen = text_of(message.sent), text_of(message.seen) if message.seen else None
         changed = Excerpt.of(seen, pattern) if seen is not None and seen != sent else None
         name = kept.get(message.position) or Kept(message.position, items[message.position].fingerprint.hex())
-        return Pair(message, Excerpt.of(sent, pattern), changed, name, message.position in kept)
+        is_kept, ahead = message.position in kept, outlook(steering, latest, name)
+        can_be_kept, told = ahead.keeping is not Keeping.TOO_LARGE, keeping_told(ahead, is_kept)
+        if message.position < prompt.transcript.task_end and message.fate is Fate.WHOLE and not can_be_kept:
+            told = "It is part of the task, which stays."
+        return Pair(message, Excerpt.of(sent, pattern), changed, name, is_kept, can_be_kept, told)
 
     pairs = [*map(paired, messages[start : start + PAGE_MESSAGES])]
     shows_preamble = in_preamble if pattern else bool(preamble) and not start

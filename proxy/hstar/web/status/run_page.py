@@ -3,16 +3,14 @@
 import asyncio
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from time import time
 from typing import Literal
 from urllib.parse import parse_qs
 
 from fastapi import APIRouter, Request
 from fastapi.responses import PlainTextResponse, RedirectResponse, Response
 
+from hstar.conversation.decide import Assessment
 from hstar.conversation.identity import earliest_time
-from hstar.conversation.prompt import Prompt
 from hstar.errors import RequestError
 from hstar.pipeline.exchange import Exchange
 from hstar.pipeline.turn import Caller
@@ -22,9 +20,10 @@ from hstar.runs.steering import MAX_KEPT, Kept, Steering
 from hstar.store.ledger import Ledger
 from hstar.store.rows import LedgerRow
 from hstar.store.runs import Runs
-from hstar.telemetry.account import Account, self_compacting, wishes
+from hstar.telemetry.account import Account, self_compacting
 from hstar.telemetry.misses import each_miss
 from hstar.telemetry.preamble import preamble_costs
+from hstar.telemetry.wishes import Wishes
 from hstar.web.access import RUN_PAGES, require_own_origin
 from hstar.web.status.inspection import PAGE_MESSAGES, inspect, whole_text
 from hstar.web.status.render import html, render
@@ -41,7 +40,7 @@ def _render_run(
     caller: Caller,
     rows: Sequence[LedgerRow],
     steering: Steering,
-    prompt: Prompt | None,
+    prompt: Assessment | None,
     query: str,
     start: int,
     label: Label | None,
@@ -57,7 +56,8 @@ def _render_run(
         preamble=preamble_costs(rows),
         self_compacting=self_compacting(rows),
         steering=steering,
-        wishes=wishes(steering),
+        wishes=Wishes(steering, account.forwarded),
+        shadow=caller.tuning.shadow,
         may_inspect=caller.tuning.inspect,
         inspection=prompt and inspect(prompt, steering, pattern_for(query), start),
         page_size=PAGE_MESSAGES,
@@ -96,7 +96,7 @@ def run_routes(ledger: Ledger, runs: Runs, currency: str | None) -> APIRouter:
     ) -> Response:
         caller: Caller = request.scope["caller"]
         prompt = runs.prompts.get(caller.workspace, run) if caller.tuning.inspect else None
-        if (whole := whole_text(prompt, message, side == "seen") if prompt else None) is None:
+        if (whole := whole_text(prompt.prompt, message, side == "seen") if prompt else None) is None:
             raise RequestError(404, "no_such_text", "hstar does not hold that text.")
         return PlainTextResponse(
             whole, headers={"x-content-type-options": "nosniff", "cache-control": "no-store"}
@@ -118,10 +118,12 @@ def run_routes(ledger: Ledger, runs: Runs, currency: str | None) -> APIRouter:
 
 def _change(action: str, message: str) -> Callable[[Steering], Steering]:
     match action:
-        case "stop" | "resume":
-            return lambda steering: replace(steering, stopped=action == "stop")
+        case "stop":
+            return Steering.stopping
+        case "resume":
+            return Steering.resuming
         case "restore":
-            return lambda steering: steering.restoring(time())
+            return Steering.restoring
         case "keep":
             return lambda steering: _within_limit(steering.keeping(_named(message)))
         case "release":
