@@ -144,6 +144,20 @@ def test_a_history_that_overflows_its_server_moves_whole_and_stays_moved(tells, 
     assert (large.served[-1], small.served) == (agent.messages[:-2], [])
 
 
+def test_tokens_are_counted_where_the_conversation_has_moved_and_under_its_plan_there(tmp_path):
+    with (
+        member(SMALL) as small,
+        member() as large,
+        proxy(urls_of(small, large), tmp_path, threshold=12_000, **QUICK) as hstar,
+    ):
+        agent = with_history(agent_at(small, large), 30)
+        agent.ask(hstar)
+        body = {"model": "m", "messages": agent.messages}
+        hstar.http.post("/v1/chat/completions/input_tokens", json=body, headers=agent.headers)
+    turn, count = large.served
+    assert count == turn != agent.messages
+
+
 def test_a_history_that_grows_by_steps_is_compacted_on_its_own_server(tmp_path):
     with member(SMALL) as small, member() as large, proxy(urls_of(small, large), tmp_path, **QUICK) as hstar:
         assert agent_at(small, large).work(hstar, 20).compactions

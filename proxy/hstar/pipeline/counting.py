@@ -12,7 +12,7 @@ from hstar.conversation.forwarding import forwarded
 from hstar.conversation.identity import name_of
 from hstar.conversation.prompt import Prompt
 from hstar.conversation.trail import trail_of
-from hstar.dialects.base import Dialect
+from hstar.dialects.base import Dialect, Request
 from hstar.dialects.fit.forms import Form, suspects
 from hstar.dialects.registry import CHAT, MESSAGES, RESPONSES
 from hstar.dialects.shapes import expect
@@ -22,7 +22,9 @@ from hstar.jsonio import loads
 from hstar.learning.calibration import Calibration
 from hstar.pipeline.adapt import Adapter
 from hstar.pipeline.exchange import Exchange
+from hstar.pipeline.failover import SESSION_HEADER
 from hstar.pipeline.turn import Caller
+from hstar.policy.pooling import is_wider
 from hstar.preamble.lean import Lean
 from hstar.runs.crowding import has_lean_tools
 from hstar.runs.steering import UNSTEERED
@@ -62,14 +64,15 @@ class Counting:
             transcript = read_transcript(dialect, request, caller.rules.first_sight, Transcript(), 0)
         except ValueError:
             return False
-        await self.upstreams.server_for(model)  # so that a pool knows its dead members
-        route = await self.upstreams.route(model, headers, load=False)
-        route = await self.adapter.informed(route, dialect, request, caller.tuning, ask=route.info.loaded)
         trail = trail_of(transcript)
         run = self.runs.resolver.continued(caller.workspace, transcript, trail, monotonic())
         steering = await self.runs.steering(caller.workspace, run.id) if run else UNSTEERED
-        plans = Plans(self.store, caller.workspace, route.info.model, caller.tuning, steering)
-        prompt = await plans.latest(Prompt(transcript))
+        name = run.name if run else name_of(caller.workspace, trail)
+        plans = Plans(self.store, caller.workspace, model, caller.tuning, steering)
+        route, prompt = await self._as_routed(
+            plans, request, transcript, headers, headers.get(SESSION_HEADER) or name
+        )
+        route = await self.adapter.informed(route, dialect, request, caller.tuning, ask=route.info.loaded)
         if run and steering.changed and prompt.plan is None:
             last = await self.runs.forwardings.find(caller.scope(route.info.model), run.id)
             prompt = Prompt(transcript, last.carried_to(transcript) if last else None)
@@ -94,13 +97,37 @@ class Counting:
             return True
         if lacks_route:
             self.adapter.note(route, dialect, [Form.TOKEN_COUNT], Support.LACKING)
-        self.adapter.estimated_for[run.name if run else name_of(caller.workspace, trail)] = True
+        self.adapter.estimated_for[name] = True
         self.metrics.adapted(caller.workspace, route.info.model, Adaptation.TOKEN_COUNT)
         await self._estimate(exchange, dialect, route, size)
         return True
 
+    async def _as_routed(
+        self, plans: Plans, request: Request, transcript: Transcript, headers: dict[str, str], session: str
+    ) -> tuple[Route, Prompt]:
+        """Where the turn would go, and its prompt there. A conversation may have moved to a wider server."""
+        pool = await self.upstreams.pool_for(plans.model)
+        first = await pool.any_that_works(session=session)
+        others = (each for each in pool.ranked(session) if each is not first and not each.link.is_down)
+        best: tuple[Route, Prompt] | None = None
+        for server in (first, *others):
+            route = await self.upstreams.route(
+                plans.model, headers, load=False, session=session, server=server
+            )
+            window = route.window_for(request)
+            if best and not is_wider(window, best[0].window_for(request)):
+                continue
+            there = replace(plans, model=route.info.model, stand_in=route.stand_in)
+            best = route, await there.latest(Prompt(transcript))
+            if window is None or self._tokens(route, best[1].size) <= window:
+                break
+        assert best is not None
+        return best
+
+    def _tokens(self, route: Route, size: int) -> int:
+        return Calibration(self.learner.profile(route.identity).typical.token_scale).tokens(size)
+
     async def _estimate(self, exchange: Exchange, dialect: Dialect, route: Route, size: int) -> None:
-        tokens = Calibration(self.learner.profile(route.identity).typical.token_scale).tokens(size)
         kind = {"object": "response.input_tokens"} if dialect is RESPONSES else {}
         exchange.note("adapted", Adaptation.TOKEN_COUNT)
-        await exchange.respond(200, orjson.dumps(kind | {"input_tokens": tokens}), {})
+        await exchange.respond(200, orjson.dumps(kind | {"input_tokens": self._tokens(route, size)}), {})

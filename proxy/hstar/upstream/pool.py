@@ -68,18 +68,20 @@ class Pool:
             await asyncio.wait([self._ask(link, self._check)])
         return link.is_down and link.last_heard < began
 
-    async def any_that_works(self, stored: str, headers: Mapping[str, str]) -> Server:
+    async def any_that_works(
+        self, session: str = "", stored: str = "", headers: Mapping[str, str] | None = None
+    ) -> Server:
         """The same one for as long as it does, since a relayed request is not tried twice.
 
         For a request about the `stored` response, the one that holds it.
         """
-        ranked, working = self.ranked("", stored), list[Server]()
+        ranked, working = self.ranked(session, stored), list[Server]()
         for server in ranked if len(ranked) > 1 else ():
             if server.link.stalled or (server.link.is_down and working):
                 continue
             await asyncio.wait([self._ask(server.link, self._check)])
             if not self._troubles.get(server.link):
-                if not stored or stored in server.stored or await _holds(server.link, stored, headers):
+                if not stored or stored in server.stored or await _holds(server.link, stored, headers or {}):
                     return server
                 working.append(server)
         return (working or ranked)[0]

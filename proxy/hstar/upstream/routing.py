@@ -117,7 +117,7 @@ class Upstreams:
         self, model: str, stored: str = "", headers: Mapping[str, str] | None = None
     ) -> Server:
         """For a request that belongs to no conversation, though it may be about a `stored` response."""
-        return await (await self.pool_for(model)).any_that_works(stored, headers or {})
+        return await (await self.pool_for(model)).any_that_works(stored=stored, headers=headers)
 
     async def route(
         self,
