@@ -49,6 +49,24 @@ def test_a_warm_up_fills_the_cache_but_is_no_turn():
     assert (warmed.turns, warmed.waits, warmed.workload) == (1, STARTED.waits, STARTED.workload)
 
 
+def test_the_room_for_a_refetch_fades_as_the_agent_moves_on():
+    before, agent = compacted(prompt_after(20)), Agent()
+    for number in range(20):
+        agent.read(f"part{number}")
+    state, tokens, room = FRESH.took_turn(before, measured(3000, output_tokens=50)), 3000, []
+    for number in [0, *range(20, 35)]:
+        agent.read(f"part{number}")
+        transcript = read_transcript(
+            CHAT, CHAT.read({"messages": agent.messages}), FirstSight(), Transcript(), 0
+        )
+        tokens += 1050
+        state = state.took_turn(Prompt(transcript, before.rendered), measured(tokens, output_tokens=50))
+        room.append(state.refetched)
+    assert 950 <= room[0] <= 1050
+    assert room == sorted(room, reverse=True)
+    assert room[1] > 800 > 100 > room[-1]
+
+
 def test_a_long_reply_after_a_refetch_is_not_booked_as_its_cost():
     before = compacted(prompt_after(20))
     agent = Agent()

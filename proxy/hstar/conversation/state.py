@@ -25,6 +25,8 @@ from hstar.settings import Tuning
 
 T = TypeVar("T")
 
+REFETCH_MEMORY = 0.85
+"""What each turn leaves of the room made for a refetch. The agent is soon done with what it fetched."""
 RECENT_TURNS = 16
 LEAST_REREAD = 128
 SHORTEST_TELLING_HEAD = 1500
@@ -66,7 +68,7 @@ class ConversationState:
     reached: int = 0
     """The size in tokens that the last compaction really left."""
     refetched: int = 0
-    """Tokens that it removed and the agent has fetched again."""
+    """Tokens that it removed and the agent has lately fetched again."""
     owes_rebuild: bool = False
     """No turn has been served since the last compaction."""
     was_early: bool = False
@@ -198,7 +200,7 @@ class ConversationState:
                 added = _input_tokens(last, seen, prompt.follows(last.prompt))
                 workload = workload.grew(seen.prompt_tokens - last.tokens, added, last.plain_tokens)
                 inputs = _recent(inputs, added)
-                refetched += added if fetch is Fetch.REFETCH else 0
+                refetched = int(refetched * REFETCH_MEMORY) + (added if fetch is Fetch.REFETCH else 0)
         return replace(
             served,
             workload=workload,
