@@ -175,6 +175,12 @@ def test_a_result_that_is_outdated_says_so(later, warning):
     assert f"retries = 3\n{warning}" in text if warning else "retries = 3" in text and "outdated" not in text
 
 
+def test_an_outdated_line_comes_with_what_replaced_it():
+    later = tool_step("bash", {"command": "sed -i 's/retries = 3/retries = 9/' maps.py"}, "")
+    text = attached("What was in maps.py earlier?", *read("maps", "retries = 3"), *later)
+    assert text.index("may be outdated") < text.index("retries = 9")
+
+
 def test_a_search_result_says_that_a_file_in_it_changed():
     found = tool_step("bash", {"command": "grep -r retries"}, "maps.py:retries = 3")
     later = tool_step("bash", {"command": "sed -i s/3/9/ maps.py"}, "")

@@ -53,6 +53,12 @@ def test_each_request_is_followed_by_what_was_done_and_how_it_ended():
         assert_in_order(prompt, *told, f"Widget {number} is repaired", f"repair widget {number + 1}.")
 
 
+def test_what_was_done_at_once_for_a_request_stays_though_other_work_followed():
+    asked = [user("Publish the notes."), *tool_step("bash", {"command": "publish notes"}, "Sent.")]
+    prompt = prompt_of([*run(1), *asked, *job(5)[1:], *run(6)[1:], user("Thanks.")])
+    assert_in_order(prompt, "Publish the notes.", "publish notes", "widget5.py", "repair widget 0.")
+
+
 def test_work_on_the_latest_request_is_told_after_it_and_each_gap_is_marked():
     steps = (tool_step("read", {"path": f"{n}.py"}, source_file(str(n), 40)) for n in range(12))
     before, request, after = prompt_of(

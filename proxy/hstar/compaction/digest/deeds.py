@@ -77,12 +77,13 @@ def deeds(items: Sequence[Item], among: Sequence[int], room: int) -> list[Entry]
 
 
 def upshot(items: Sequence[Item], among: Sequence[int]) -> list[Entry]:
-    """Which files were changed, how the last check or failure ended, and the last other thing done."""
+    """Which files were changed, how the last check or failure ended, and what was done first and last."""
     found = list(_deeds(items, among))
     verdicts = [deed for deed in found if deed.has_verdict]
-    last = [deed for deed in found if not deed.only_looks][:1]
+    done = [deed for deed in found if not deed.only_looks]
+    ends = done if len(done) <= 1 else [done[-1], done[0]]
     entries = [_line(deed.item, deed.said) for deed in verdicts[:1]]
-    entries += (_line(deed.item, deed.said) for deed in last if not (deed.has_verdict or deed.files))
+    entries += (_line(deed.item, deed.said) for deed in ends if not (deed.has_verdict or deed.files))
     names = {file_name(each.path): (deed.item, each) for deed in reversed(found) for each in deed.files}
     if listed := _listed([quote_file_name(items, *each) for each in names.values()]):
         latest = max(index for index, _ in names.values())

@@ -32,6 +32,7 @@ LATER_STATEMENTS = 3
 """How many of the user's later statements on a subject are attached. Any may be the one that counts."""
 SEQUEL_ITEMS = 3
 """A call, its result and the remark on it."""
+CHANGE_CHARS = 200
 RETRACTION_ITEMS = 20
 """How soon after a passage an "Actually, ..." must come to be about it."""
 
@@ -48,6 +49,7 @@ def quote_passages(items: Sequence[Item], plan: Plan, asked: int, hits: list[Hit
     room -= size_of(items, _FRAME)
     chosen: dict[Span, Pieces] = {}
     for group in _groups(items[:asked], plan, hits, shown):
+        group |= {change for span in group for change in _changes_to(items[:asked], span, fetched_by)}
         quoted = {span: _quoted(items, span, fetched_by) for span in group - chosen.keys()}
         if (size := sum(size_of(items, pieces) for pieces in quoted.values())) <= room:
             room -= size
@@ -137,6 +139,21 @@ def _retraction(items: Sequence[Item], span: Span) -> set[Span]:
         if typed := typed_text(items, index):
             return set(opening_passage(items, index)) if takes_back(typed) else set()
     return set()
+
+
+def _changes_to(items: Sequence[Item], span: Span, fetched_by: _Causes) -> Iterator[Span]:
+    """What took the place of a file's quoted lines. A warning alone leaves the model only the old value."""
+    if span.item not in fetched_by:
+        return
+    path, words = fetched_by[span.item][1].path, spell([span], items)
+    for index in range(span.item + 1, len(items)):
+        for action, removed, _ in changes_made(items, index):
+            for line in removed if same_file(action.path, path) else ():
+                short = (
+                    at for at in (action.command, line.successor) if at and at.end - at.start <= CHANGE_CHARS
+                )
+                if line.text in words:
+                    yield from (Span(index, *place) for place in islice(short, 1))
 
 
 def _quoted(items: Sequence[Item], span: Span, fetched_by: _Causes) -> Pieces:
