@@ -29,7 +29,7 @@ from hstar.messages.steps import KEEP_LAST, layout_of
 
 INSTRUCTION_SHARE = 0.25
 """Of the history that is asked for, what instructions take before they add to it."""
-RECENT_SHARE = 0.12
+RECENT_SHARE = 0.05
 """Of the free room, what is first offered to steps kept as messages."""
 FLOOR_SHARE = 0.4
 """Of the room after the task, what older steps still get when the newest turns would fill it all."""

@@ -22,7 +22,7 @@ from hstar.compaction.render import render, spell
 from hstar.compaction.story import Entry, spans_in
 from hstar.messages.items import Item, Role
 
-NAMES_SHARE = 0.22
+NAMES_SHARE = 0.15
 WHOLE_FILE_SHARE = 0.45
 """The newest read of the file being edited is quoted whole if it takes no more than this."""
 SMALLEST_TOKENS = 150
