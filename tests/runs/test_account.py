@@ -76,12 +76,17 @@ class Session:
     def turn(self, hstar, was_steered):
         agent, promise = self.agent, text_of(self.page(hstar)) if self.prompt else ""
         growth = tokens_of(agent.messages[self.sent :])
-        compacted = agent.ask(hstar).headers["x-hstar-action"] == "compact"
-        prompt = self.backend.bodies[-1]["messages"]
+        agent.ask(hstar)
+        turn = sum(each["role"] == "assistant" for each in agent.messages) + 1
+        latest = re.search(rf"Turn {turn}: .*?(?=Turn |Does the model)", text_of(self.page(hstar)))
+        prompt = next(body for body in reversed(self.backend.bodies) if "max_tokens" not in body)["messages"]
         whole, new = whole_in(prompt, agent), set(range(max(0, self.sent - 1), len(agent.messages) - 1))
-        if compacted:
+        if latest:
             threshold = FULLEST if self.stopped else int(agent.noted("threshold")[-1])
-            assert tokens_of(self.prompt) + growth > threshold * (1 - ESTIMATE_ERROR)
+            is_early = "in a pause" in latest[0] and not self.stopped
+            assert is_early or tokens_of(self.prompt) + growth > threshold * (1 - ESTIMATE_ERROR)
+            told = numbers_after("Removed", latest[0]) | numbers_after("Shortened", latest[0])
+            assert told & (self.whole | new) == (self.whole | new) - whole
             self.seen["forced" if self.stopped else "compacted"] += 1
         else:
             assert whole >= self.whole | new
@@ -89,10 +94,10 @@ class Session:
             self.seen["brought back"] += whole > self.whole | new
         if "next request. The model gets the full history" in promise:
             assert prompt == agent.messages or tokens_of(agent.messages) > FULLEST * (1 - ESTIMATE_ERROR)
-        self.check_account(hstar, prompt, whole, (self.whole | new) - whole if compacted else None)
+        self.check_account(hstar, prompt, whole, latest is not None)
         self.prompt, self.whole, self.sent = prompt, whole, len(agent.messages)
 
-    def check_account(self, hstar, prompt, whole, taken):
+    def check_account(self, hstar, prompt, whole, was_compacted):
         everything = set(range(len(self.agent.messages) - 1))
         page = self.page(hstar, start=self.chance.randrange(len(everything)))
         text, is_full = text_of(page), prompt == self.agent.messages
@@ -114,18 +119,14 @@ class Session:
         assert kept | waiting | large == self.kept.keys()
         assert kept <= whole
         assert not waiting & whole
-        assert taken is None or not waiting
+        assert not (was_compacted and waiting)
         self.seen.update(kept=bool(kept), waiting=bool(waiting), large=bool(large))
-
-        if taken is not None:
-            latest = re.search(r"Turn \d+: .*?Tokens of the prompt before", text)[0]
-            told = numbers_after("Removed", latest) | numbers_after("Shortened", latest)
-            assert told - (everything - self.whole - taken) == taken
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_the_page_agrees_with_the_forwarded_prompt(seed, tmp_path, record_property):
     settings = {"window": WINDOW, "inspect": True, "threshold": "auto" if seed % 2 else 8000}
+    settings["prewarm"] = seed % 4 > 1  # it goes by the clock, so the usual seeds are without it
     with scripted(default=counting) as backend, ExitStack() as serving:
         session, hstar = (
             Session(seed, backend),

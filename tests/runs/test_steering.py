@@ -10,7 +10,7 @@ from hstar.messages.items import Item, Role
 from tests.support.agent import Agent, cache_breaks
 from tests.support.backend import refuses, says, simulated_backend
 from tests.support.commands import hstar as command
-from tests.support.pages import act, messages_named, page_of, text_of, whole_in
+from tests.support.pages import act, messages_named, numbers_after, page_of, text_of, whole_in
 from tests.support.proxy import proxy, stored_rows
 
 SETTINGS = {"threshold": 9000, "keep": 3000, "window": 65_536, "inspect": True}
@@ -240,18 +240,34 @@ def test_a_restore_that_the_server_refuses_falls_back_on_what_the_model_had(serv
         assert "does not have the full history" in banners(hstar, agent)
 
 
+def until_a_pause_compacts(hstar, backend):
+    """The agent, and the last prompt that the model had from it."""
+    agent = Agent(model="simulated", max_tokens=20)
+    while not hstar.metric("hstar_compactions_total", reason="prewarm"):
+        assert len(agent.responses) < 150
+        agent.work(hstar, 1)
+        time.sleep(0.1)
+    return agent, next(each for each in reversed(backend.served) if each.output_tokens > 1).messages
+
+
 def test_stop_undoes_a_compaction_that_was_made_in_a_pause_and_never_forwarded(tmp_path):
     with simulated_backend() as backend, proxy(backend.url, tmp_path, threshold=9000, keep=3000) as hstar:
-        agent = Agent(model="simulated", max_tokens=20)
-        while not hstar.metric("hstar_compactions_total", reason="prewarm"):
-            assert len(agent.responses) < 150
-            agent.ask(hstar)
-            had = next(each for each in reversed(backend.served) if each.output_tokens > 1).messages
-            agent.read(f"part{len(agent.messages)}")
-            time.sleep(0.1)
+        agent, had = until_a_pause_compacts(hstar, backend)
         act(hstar, agent, "stop")
         agent.ask(hstar)
         assert backend.served[-1].messages[: len(had)] == had
+
+
+def test_a_compaction_in_a_pause_before_a_restart_is_on_the_page(tmp_path):
+    with simulated_backend() as backend:
+        with proxy(backend.url, tmp_path, threshold=9000, keep=3000) as hstar:
+            agent, _ = until_a_pause_compacts(hstar, backend)
+        with proxy(backend.url, tmp_path, threshold=9000, keep=3000) as hstar:
+            agent.ask(hstar)
+            text = text_of(hstar.http.get(page_of(agent)).text)
+        told = set().union(*(numbers_after("Removed", each) for each in text.split("Turn ")))
+        assert told
+        assert told.isdisjoint(whole_in(backend.served[-1].messages, agent))
 
 
 def test_a_count_before_the_next_turn_is_not_of_the_whole_history(serving, backend):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import orjson
 
 from hstar.conversation.decide import Assessment
+from hstar.learning.targets import ContextWindow
 from hstar.messages.items import Item
 from hstar.messages.steps import starts_step
 from hstar.settings import Tuning
@@ -85,19 +86,24 @@ class Steering:
             targets = replace(targets, keep=keep, threshold=highest, reason="stopped", stretch=0)
         if self.kept:
             # Kept messages come on top of both sizes, or a compaction would gain too little to last.
-            extra = sum(tokens_in(assessment, step) for step in self.steps(assessment))
+            extra = assessment.calibration.scaled(
+                sum(_size_of(assessment, step) for step in self.steps(assessment))
+            )
             threshold = min(highest, targets.threshold + extra)
             keep = max(0, threshold - extra - (targets.threshold - targets.keep), targets.cycle.head)
             targets = replace(targets, keep=keep, threshold=threshold)
         return replace(assessment, targets=targets, unsteered=unsteered)
 
     def steps(self, assessment: Assessment) -> list[range]:
-        """Those that are kept. A call and its results stay or go together, so a message brings its step."""
+        """Those that are kept. A call and its results stay or go together, so a message brings its step.
+
+        Sizes are not calibrated, or a message near the limit would be kept on one turn and not on the next.
+        """
         items, steps = assessment.prompt.transcript.items, []
-        room = room_for_kept(assessment)
+        room = ContextWindow.within(assessment.context.window).usable * KEPT_SHARE
         for message in self.kept:
             if (index := message.find(items)) is not None and (step := step_at(items, index)) not in steps:
-                size = tokens_in(assessment, step)
+                size = _size_of(assessment, step)
                 if size <= room:
                     room -= size
                     steps.append(step)
@@ -107,13 +113,9 @@ class Steering:
 UNSTEERED = Steering()
 
 
-def room_for_kept(assessment: Assessment) -> int:
-    return int(assessment.context.usable * KEPT_SHARE)
-
-
-def tokens_in(assessment: Assessment, step: range) -> int:
+def _size_of(assessment: Assessment, step: range) -> int:
     transcript = assessment.prompt.transcript
-    return assessment.calibration.scaled(transcript.size_to(step.stop) - transcript.size_to(step.start))
+    return transcript.size_to(step.stop) - transcript.size_to(step.start)
 
 
 def step_at(items: Sequence[Item], index: int) -> range:

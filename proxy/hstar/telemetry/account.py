@@ -52,6 +52,8 @@ class Compaction:
 
     @property
     def why(self) -> str:
+        if not follows_compaction(self.row):
+            return "It was made in a pause, before a restart or by another hstar, and is not in the totals."
         was_shortened = self.previous is not None and self.previous.action in SHORTENED
         if (
             was_shortened
@@ -109,12 +111,15 @@ class Account:
 
     @cached_property
     def compactions(self) -> list[Compaction]:
-        found, previous = [], dict[str, LedgerRow]()
+        found, previous, awaited = [], dict[str, LedgerRow](), set[str]()
         for row in self.rows:
-            if follows_compaction(row):
-                found.append(Compaction(row, previous.get(row.run or row.conversation)))
+            run = row.run or row.conversation
+            if follows_compaction(row) or (run not in awaited and _has_less(row, previous.get(run))):
+                found.append(Compaction(row, previous.get(run)))
+                awaited.add(run)  # its turn may have failed, so that only the next shows what it removed
             if row.input_tokens or row.messages:
-                previous[row.run or row.conversation] = row
+                previous[run] = row
+                awaited.discard(run)
         return found
 
     @property
@@ -175,6 +180,14 @@ def latest_heads(rows: Iterable[LedgerRow]) -> list[LedgerRow]:
 def self_compacting(rows: Iterable[LedgerRow]) -> list[str]:
     """The clients that compacted their own history."""
     return list(dict.fromkeys(row.client_compacted for row in rows if row.client_compacted))
+
+
+def _has_less(row: LedgerRow, previous: LedgerRow | None) -> bool:
+    """Messages have gone since that turn, though the client only added to its history."""
+    if not (previous and previous.messages and row.messages) or row.prefix_changed:
+        return False
+    has_changed = row.messages_removed != previous.messages_removed
+    return has_changed and bool(positions_in(row.messages_removed) - positions_in(previous.messages_removed))
 
 
 def _not_whole(row: LedgerRow | None) -> tuple[set[int], set[int]]:

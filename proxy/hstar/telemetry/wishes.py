@@ -46,7 +46,7 @@ class Wishes:
     @property
     def restoring(self) -> str:
         """What that button would do."""
-        row, size, limit = self.row, self.row.original_tokens, self.row.fullest
+        row, size, limit = self.row, self.row.original_tokens, self.row.fullest or self.row.window
         if row.action not in SHORTENED:
             return "The model has every message already, so this only stops compacting."
         if not (size and limit) or size <= limit:
