@@ -227,7 +227,7 @@ def test_totals_and_finished_runs_hold_past_any_number_of_requests(browser, tmp_
 
 def test_a_key_that_is_held_to_one_model_is_shown_only_that(browser, tmp_path):
     workspaces = {"ci": {"keys": ["ci-key"], "model": "small"}, "dev": {"keys": ["dev-key"]}}
-    with simulated_backend(model="small") as small, simulated_backend(model="secret") as secret:
+    with simulated_backend(model="small.gguf") as small, simulated_backend(model="secret") as secret:
         settings = {
             "upstreams": {"private": {"url": secret.url}},
             "models": {"secret": {"upstream": "private"}},
@@ -243,7 +243,8 @@ def test_a_key_that_is_held_to_one_model_is_shown_only_that(browser, tmp_path):
                         hstar.http.get(each, headers={"x-api-key": key}).text for each in routes
                     )
                 assert small.url in shown
-                assert 'model="small",outcome="ok",workspace="ci"' in shown
+                assert 'model="small.gguf",outcome="ok",workspace="ci"' in shown
+                assert 'hstar_profile_observations{model="small.gguf"' in shown
                 assert [each in shown for each in ("secret", "private", secret.url, '"dev"')] == [
                     sees_all
                 ] * 4

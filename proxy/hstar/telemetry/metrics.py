@@ -14,7 +14,7 @@ from hstar.adaptations import Adaptation
 from hstar.learning.report import ProfileReport
 from hstar.store.rows import LedgerRow
 from hstar.telemetry.events import Event
-from hstar.telemetry.labels import Places, Series
+from hstar.telemetry.labels import OTHER, Places, Series
 from hstar.telemetry.learned import ProfileCollector
 
 log = logging.getLogger(__name__)
@@ -212,14 +212,19 @@ class _Confined:
     may_use: Callable[[str], bool]
 
     def collect(self) -> Iterator[Metric]:
-        for family in self.registry.collect():
-            family.samples = [sample for sample in family.samples if self._shows(sample.labels)]
+        """A server may know a model by another name than the one that it is asked for by."""
+        families = list(self.registry.collect())
+        labelled = (sample.labels for family in families for sample in family.samples)
+        answered = (each for each in labelled if each.get("outcome") == "ok")
+        used = {each["model"] for each in answered if each.get("workspace") == self.workspace}
+        for family in families:
+            family.samples = [sample for sample in family.samples if self._shows(sample.labels, used)]
             yield family
 
-    def _shows(self, labels: dict[str, str]) -> bool:
+    def _shows(self, labels: dict[str, str], used: set[str]) -> bool:
         if "workspace" in labels:
             return labels["workspace"] == self.workspace
-        return "model" not in labels or self.may_use(labels["model"])
+        return "model" not in labels or labels["model"] in used - {OTHER} or self.may_use(labels["model"])
 
 
 def _add(counter: Series[Counter], labels: tuple[str, ...], amount: float | None) -> None:

@@ -21,7 +21,7 @@ const kindOf = (node) => node.getAttribute?.("id") ?? `${node.nodeName} ${node.c
 
 function patch(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
-    if (old.nodeValue !== fresh.nodeValue && !isSelected(old)) old.nodeValue = fresh.nodeValue;
+    if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
     return old;
   }
   for (const name of old.getAttributeNames()) {
@@ -74,7 +74,7 @@ async function load(url, request = {}, held = null) {
   }
   const notice = fresh.getElementById("notice")?.textContent;
   if (!response.ok) return held && notice ? alert(notice) : warn(notice ?? `hstar answers ${response.status}.`);
-  if (turn !== asked) return;
+  if (turn !== asked && !held) return;
   const top = held?.getBoundingClientRect().top;
   stale.hidden = true;
   localise(fresh);
