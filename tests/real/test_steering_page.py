@@ -58,7 +58,7 @@ def test_no_button_takes_anything_away_and_every_banner_is_true(browser, upstrea
     with proxy(upstream.url, tmp_path, window=WINDOW, inspect=True, prewarm=False) as hstar:
         run = Run(upstream, hstar)
         run.step()
-        run.agent.read("huge", lines=6 * LINES)
+        run.agent.read("huge", lines=9 * LINES)
         run.skip(22)
         run.until(USABLE - 4 * STEP)
         assert run.agent.compactions

@@ -186,7 +186,7 @@ def test_what_is_cut_for_a_stand_in_is_back_on_the_conversations_own_server(faul
             eventually(lambda: answered_by(agent.ask(hstar)) == large.url)
         with proxy(urls_of(large, small), tmp_path, **settings) as hstar:
             agent.work(hstar, 1)
-    assert len(small.served[0]) < len(large.served[0])
+    assert len(str(small.served[0])) < len(str(large.served[0]))
     assert cache_breaks(large.served) == cache_breaks(small.served) == []
 
 
