@@ -28,6 +28,19 @@ def passes(task, trial, *commands):
     return trial.demand.judge(workspace, "")
 
 
+@pytest.mark.parametrize(
+    ("text", "command"),
+    [
+        ('Drawer\n{"name": "bash", "arguments": {"command": "cat \\"a b\\""}}\n</tool_call>', 'cat "a b"'),
+        ('Drawer\n{"name": "bash", "arguments": {"command": "deploy inb', None),
+        ('{"name": "bash", "arguments": {"command": "cat\na"}}', None),
+        ("Deployed inbox.", None),
+    ],
+)
+def test_a_whole_call_counts_though_its_tag_is_garbled(text, command):
+    assert PROTOCOLS["tools"].read(Reply(text=text))[1] == command
+
+
 @pytest.mark.parametrize("tokens", [5000, 160_000])
 def test_a_task_has_the_length_asked_for_and_depends_only_on_its_seed(tokens):
     messages = make_task("a", tokens, 3, TEXT).messages

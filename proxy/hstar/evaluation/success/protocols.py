@@ -11,6 +11,10 @@ from hstar.messages.actions import after_thinking
 
 _FENCED = re.compile(r"```(?:bash|sh|shell)[ \t\r]*\n\s*+(?:#[^\n]*\n\s*+)*+([^\n`]+)")
 """A block with no language is how a model quotes."""
+_UNPARSED_CALL = re.compile(
+    r'\{"name": ?"bash", ?"arguments": ?\{"command": ?"((?:[^"\\\0-\x1f]|\\["\\/nt])*)"\}\}'
+)
+"""A small model may garble the tag before its call. That says nothing about what it remembers."""
 
 
 class Protocol(ABC):
@@ -44,7 +48,11 @@ class ToolCalls(Protocol):
         ]
 
     def read(self, reply: Reply) -> tuple[str, str | None]:
-        return _prose(reply), dict(reply.calls[0].fields).get("command", "") if reply.calls else None
+        prose = _prose(reply)
+        if reply.calls:
+            return prose, dict(reply.calls[0].fields).get("command", "")
+        call = _UNPARSED_CALL.search(prose)
+        return (prose[: call.start()].strip(), orjson.loads(f'"{call[1]}"')) if call else (prose, None)
 
 
 class FencedText(Protocol):
