@@ -111,7 +111,8 @@ def attached(question, *early, **others):
     earlier = run(*read("first"), *early, *(each for n in range(40) for each in read(f"other{n}")))
     before, after = recalled(earlier, [assistant("Done."), user(question)], **others)
     assert after[: len(before)] == before
-    return after[-1][1].text.removeprefix(question)
+    assert after[-1][1].text.endswith(question)
+    return after[-1][1].text.removesuffix(question)
 
 
 def test_a_rule_among_many_like_it_is_repeated_alone():

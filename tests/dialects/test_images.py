@@ -47,3 +47,11 @@ def test_the_oldest_images_are_replaced_by_a_mark(name, newest):
     assert [each for each in PICTURES if each in sent] == PICTURES[9:]
     assert "[9 images removed here" in sent and TEXT["text"] in sent
     assert sent.count("tool_result") == json.dumps(newest).count("tool_result")
+
+
+def test_text_put_ahead_of_a_message_leaves_its_parts_in_their_order():
+    image = {"type": "image_url", "image_url": {"url": "data:,"}}
+    content = [{"type": "text", "text": "Compare"}, image, {"type": "text", "text": "with the logo."}]
+    before = read_content(content, "content")[0]
+    written = write_content(content, before, f"A passage.\n\n{before}")
+    assert written == [{"type": "text", "text": "A passage.\n\nCompare"}, *content[1:]]

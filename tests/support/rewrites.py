@@ -73,9 +73,8 @@ def _check_protected(kept, items, newest_whole):
 
 
 def _is_added_to(new, old):
-    return new.text.startswith(old.text) and re.match(
-        r"\n\n(<earlier_passages>|\[That earlier)", new.text[len(old.text) :]
-    )
+    has_passages = new.text.startswith("<earlier_passages>") and new.text.endswith(f">\n\n{old.text}")
+    return has_passages or new.text.startswith(f"{old.text}\n\n[That earlier")
 
 
 def _check_shape(placed, items):

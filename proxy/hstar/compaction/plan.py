@@ -18,7 +18,7 @@ from hstar.messages.items import Item
 RENDERER = 1
 SHORT_HASH_BYTES = 4
 
-_ATTACHING = (Phrase.RECALLED, Phrase.RESULT_AGAIN, Phrase.RESULT_GONE)
+_ATTACHING = (Phrase.RECALLED, Phrase.RECALLED_AHEAD, Phrase.RESULT_AGAIN, Phrase.RESULT_GONE)
 _OPTIONAL_FIELDS = ("earlier", "instructions_size", "digest_size")
 
 
@@ -49,8 +49,8 @@ class Edit(NamedTuple):
 
     @property
     def is_attachment(self) -> bool:
-        """The text stays whole, and something recalled follows it."""
-        return any(isinstance(piece, Mark) and piece.phrase in _ATTACHING for piece in self.pieces[1:2])
+        """The text stays whole, and something recalled stands before or after it."""
+        return any(isinstance(piece, Mark) and piece.phrase in _ATTACHING for piece in self.pieces[:2])
 
 
 class Record(NamedTuple):

@@ -43,6 +43,10 @@ def write_content(content: Any, before: str, after: str, text_type: str = "text"
     if after.startswith(before):
         extended = content[last] | {"text": content[last]["text"] + after[len(before) :]}
         return [*content[:last], extended, *content[last + 1 :]]
+    if before and after.endswith(before):
+        first = positions[0]
+        preceded = content[first] | {"text": after.removesuffix(before) + content[first]["text"]}
+        return [*content[:first], preceded, *content[first + 1 :]]
     others = [part for part in content[:last] if not is_text(part)]
     # Some servers refuse an empty text part.
     rewritten = [content[last] | {"text": after}] if after or len(positions) == len(content) else []

@@ -80,12 +80,14 @@ def recall(items: Sequence[Item], plan: Plan, start: int, sizes: Sizes) -> Plan 
             and not (plan.keeps_whole(meant) or meant in repeated)
         ):
             repeated.add(meant)
-            edits.append(_attached(items, index, _result_again(items, meant, spare)))
-            spare -= size_of(items, edits[-1].pieces[1:])
+            again = _result_again(items, meant, spare)
+            edits.append(Edit(index, TEXT, (_whole(items, index), *again)))
+            spare -= size_of(items, again)
     asked = (index for index in reversed(range(max(start, task_end), len(items))) if typed_text(items, index))
     if (request := next(asked, None)) is not None and _is_open(items, plan, request):
         passages = _passages(items, plan, request, min(sizes.recall, spare))
-        edits += [_attached(items, request, passages)] if passages else []
+        # The request comes last. After an old result, a small model reports the work as done.
+        edits += [Edit(request, TEXT, (*passages, _whole(items, request)))] if passages else []
     if not edits or spare < 0:
         return None
     reach = max(plan.reach, *(edit.item + 1 for edit in edits))
@@ -97,12 +99,12 @@ def _is_open(items: Sequence[Item], plan: Plan, index: int) -> bool:
     return items[index].editable and not plan.drops(index) and not plan.edits_item(index)
 
 
-def _attached(items: Sequence[Item], index: int, pieces: Pieces) -> Edit:
-    return Edit(index, TEXT, (Span(index, TEXT, 0, len(items[index].text)), *pieces))
+def _whole(items: Sequence[Item], index: int) -> Span:
+    return Span(index, TEXT, 0, len(items[index].text))
 
 
 def _result_again(items: Sequence[Item], index: int, room: int) -> Pieces:
-    pieces = (Mark(Phrase.RESULT_AGAIN), Span(index, TEXT, 0, len(items[index].text)))
+    pieces = (Mark(Phrase.RESULT_AGAIN), _whole(items, index))
     return pieces if size_of(items, pieces) <= room else (Mark(Phrase.RESULT_GONE),)
 
 

@@ -39,7 +39,7 @@ RETRACTION_ITEMS = 20
 _FILE_NAME = re.compile(r"(?<![\w./-])[\w./-]{1,200}\.[A-Za-z]\w*")
 
 _Causes = dict[int, tuple[int, Action]]
-_FRAME = (Mark(Phrase.RECALLED), Mark(Phrase.RECALLED_END))
+_FRAME = (Mark(Phrase.RECALLED_AHEAD), Mark(Phrase.RECALLED_AHEAD_END))
 
 
 def quote_passages(items: Sequence[Item], plan: Plan, asked: int, hits: list[Hit], room: int) -> Pieces:
