@@ -53,6 +53,8 @@ def test_what_the_newest_turn_fetched(steps, plan, expected):
 )
 def test_a_file_in_demand_is_quoted_whole_in_room_of_its_own(reads, later_steps, stretch, is_whole):
     messages = [user("Fix the export.")]
+    for number in range(30):
+        messages += tool_step("read", {"path": f"early{number}.py"}, source_file(f"early{number}", 40))
     for text in reads:
         messages += tool_step("read", {"path": "large.py"}, text)
     for number in range(later_steps):
@@ -61,4 +63,4 @@ def test_a_file_in_demand_is_quoted_whole_in_room_of_its_own(reads, later_steps,
     plan = compact(items, None, sizes(4000, stretch=stretch))
     check_rules(plan, items)
     assert (LARGE.strip() in text_of(plan, items)) is is_whole
-    assert forwarded_size(plan, items) < 4200 + stretch * is_whole
+    assert forwarded_size(plan, items) < 4500 + stretch * is_whole

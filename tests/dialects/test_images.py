@@ -5,6 +5,7 @@ import json
 import pytest
 
 from hstar.compaction.planner import compact
+from hstar.dialects.content import read_content, write_content
 from hstar.dialects.registry import DIALECTS
 from hstar.dialects.transcript import Transcript, read_transcript, write_messages
 from hstar.sanitize.first_sight import FirstSight
