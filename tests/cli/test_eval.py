@@ -7,7 +7,7 @@ import pytest
 
 from hstar.evaluation.success.checks import KINDS
 from hstar.simulator.backend import Machine
-from tests.support.backend import refuses, says, scripted
+from tests.support.backend import refuses, says, scripted, unparsed
 from tests.support.commands import against, hstar
 from tests.support.reader import reader
 
@@ -74,6 +74,16 @@ def test_a_check_that_fails_its_control_is_put_to_no_arm(tmp_path):
         "no compaction": (14, 14),
         "drop oldest": (6, 14),
     }
+
+
+@pytest.mark.usefixtures("no_matplotlib")
+def test_a_reply_that_the_server_cannot_parse_fails_only_its_check():
+    def garbles(wire):
+        return (unparsed if "that you suggested" in wire.body["messages"][-1]["content"] else reader)(wire)
+
+    with scripted(default=garbles) as backend:
+        output = hstar("eval", "--upstream", backend.url, *SMALL, "--arms", "whole").stdout
+    assert "14 of 16 checks passed their control" in output
 
 
 @pytest.mark.usefixtures("no_matplotlib")

@@ -10,7 +10,7 @@ from hstar.evaluation.tool_choice.cases import Verdict, cases_for
 from hstar.messages.items import Call
 from tests.preamble.test_compare import tool
 from tests.preamble.test_lean import described
-from tests.support.backend import refuses, says, scripted
+from tests.support.backend import refuses, says, scripted, unparsed
 from tests.support.commands import hstar
 
 SCHEMA = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
@@ -37,6 +37,11 @@ def tried(tmp_path, model, tools=TOOLS, options=()):
     with scripted(default=model) as backend:
         options = (*options, "--upstream", backend.url, "--out", tmp_path)
         return hstar("eval", "--tool-choice", request, *options), backend
+
+
+def test_a_reply_that_the_server_cannot_parse_is_a_lost_case(tmp_path):
+    result, _ = tried(tmp_path, lambda wire: (unparsed if is_lean(wire) else able)(wire))
+    assert "lean tools won 0 and lost 11" in result.stdout
 
 
 def test_a_model_that_needs_the_manuals_is_shown_to_be_harmed(tmp_path):

@@ -64,6 +64,11 @@ def streams(*pieces):
     return lambda wire: wire.stream(*pieces)
 
 
+def unparsed(wire):
+    """As llama.cpp answers when the model has written half a character."""
+    return wire.stream(sse({"error": {"code": 500, "message": "Failed to parse input at pos 40: \ufffd"}}))
+
+
 @dataclass
 class Received:
     method: str

@@ -23,6 +23,10 @@ class RequestFailed(Exception):
     """The server could not be reached, refused a request or broke off its reply."""
 
 
+class UnparsedReply(RequestFailed):
+    """llama.cpp could not parse what the model wrote. That is the model's failure, and would recur."""
+
+
 @dataclass(frozen=True)
 class ChatClient:
     url: str
@@ -52,5 +56,6 @@ class ChatClient:
         except httpx.HTTPError as error:
             raise RequestFailed(f"no reply from {self.url}: {str(error) or type(error).__name__}") from error
         if assembler.error:
-            raise RequestFailed(f"the server broke off its reply: {assembler.error}")
+            failure = UnparsedReply if "Failed to parse input" in assembler.error else RequestFailed
+            raise failure(f"the server broke off its reply: {assembler.error}")
         return CHAT.reply_of(assembler.whole()), time.perf_counter() - started

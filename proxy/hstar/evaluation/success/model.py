@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from hstar.dialects.base import Reply
 from hstar.dialects.chat.family import read_message
-from hstar.evaluation.client import ChatClient, RequestFailed
+from hstar.evaluation.client import ChatClient, RequestFailed, UnparsedReply
 from hstar.evaluation.offline.meter import Meter, Work
 from hstar.evaluation.success.journal import EvalJournal, TaskRun
 from hstar.jsonio import Json
@@ -36,7 +36,13 @@ class Examinee:
         body = self.fixed | {"messages": messages, "max_tokens": most}
         if "tools" in body and not may_act:
             body["tool_choice"] = "none"
-        reply, seconds = await self.client.ask(body)
+        try:
+            reply, seconds = await self.client.ask(body)
+        except UnparsedReply:
+            if not may_act:
+                raise
+            self.attempt.served.append(self.cache.serve(items_of(messages), ()))
+            return Reply(text="[The server could not parse this reply.]")
         usage = reply.usage
         if not usage.prompt_tokens:
             raise RequestFailed("the server's reply held no token counts, so nothing can be measured")

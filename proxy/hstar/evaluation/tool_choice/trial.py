@@ -14,7 +14,7 @@ from rich.text import Text
 
 from hstar.dialects.preamble import Preamble
 from hstar.dialects.registry import CHAT
-from hstar.evaluation.client import ChatClient
+from hstar.evaluation.client import ChatClient, UnparsedReply
 from hstar.evaluation.showing import Bar, new_table
 from hstar.evaluation.statistics import Paired
 from hstar.evaluation.tool_choice.cases import Case, Verdict
@@ -50,9 +50,7 @@ class Trial:
             bar.announce(f"{arm} tools")
             for case in self.cases:
                 body = CHAT.with_prompt(fixed, preamble, [CHAT.message(Role.USER, case.request)])
-                reply, _ = await client.ask(body)
-                call = "".join(f"{each.name} {each.arguments}" for each in reply.calls[:1])
-                self.choices[arm].append(Choice(case.judge(reply), call, reply.usage.prompt_tokens))
+                self.choices[arm].append(await _choice(client, body, case))
                 bar.step()
 
     @property
@@ -87,6 +85,15 @@ class Trial:
             f"difference is {round(100 * pair.difference):+} points (95% interval {low:+} to {high:+}).\n"
             + _finding(pair)
         )
+
+
+async def _choice(client: ChatClient, body: Json, case: Case) -> Choice:
+    try:
+        reply, _ = await client.ask(body)
+    except UnparsedReply:
+        return Choice(Verdict.INVALID, "", None)
+    call = "".join(f"{each.name} {each.arguments}" for each in reply.calls[:1])
+    return Choice(case.judge(reply), call, reply.usage.prompt_tokens)
 
 
 def _finding(pair: Paired) -> str:
