@@ -22,7 +22,6 @@ from hstar.compaction.plan import Plan
 from hstar.compaction.protected import last_resorts, newest_of, room_for_instructions
 from hstar.compaction.recall.attach import recall
 from hstar.compaction.recent import RecentSteps
-from hstar.compaction.refetch import read_in_demand
 from hstar.compaction.render import forwarded_size
 from hstar.messages.items import Item
 from hstar.messages.speakers import is_output
@@ -143,16 +142,11 @@ class _Planner:
         slack = int(keep * TOLERANCE)
         stretched = min(least + stretched_floor, sizes.keep + sizes.stretch)
         target = min(max(keep + slack, least + floor, stretched), ceiling - slack)
-        wanted, most = read_in_demand(items), min(sizes.keep + sizes.stretch, ceiling - slack)
-        if wanted is not None and wanted in barest.dropped and target + items[wanted].size <= most:
-            target += items[wanted].size
-        else:
-            wanted = None
-        draft = self.fill(target, max(0, target - least), slack, wanted)
+        draft = self.fill(target, max(0, target - least), slack)
         return draft if draft.size <= ceiling else self.with_steps(0)
 
-    def fill(self, target: int, room: int, slack: int, wanted: int | None) -> Draft:
-        """Share the room between steps and digest. It includes room for the whole of `wanted`."""
+    def fill(self, target: int, room: int, slack: int) -> Draft:
+        """Share the room between steps and digest."""
         if self.steps.all_fit(int(room * MILD_EXCESS)):
             draft = self.with_steps(room)
             if not draft.dropped:
@@ -161,7 +155,7 @@ class _Planner:
         for attempt in range(DIGEST_ATTEMPTS):
             draft = self.with_steps(for_steps, squeeze=attempt > 0)
             undigested = draft.size
-            draft.digest = self.digests.write(draft, target - undigested, wanted)
+            draft.digest = self.digests.write(draft, target - undigested)
             size = draft.size
             if abs(size - target) <= slack:
                 return draft

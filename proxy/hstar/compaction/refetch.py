@@ -1,6 +1,5 @@
 """Notice when an agent fetches again what a plan took away. The time that takes is L."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from enum import IntEnum
 from itertools import compress
@@ -10,11 +9,9 @@ from hstar.compaction.plan import Plan
 from hstar.messages.actions import Action, Effect, actions_of
 from hstar.messages.items import Item, Role
 from hstar.messages.memo import PerItem
-from hstar.messages.steps import causes, outcomes
+from hstar.messages.steps import outcomes
 
 LOOK_BACK_ITEMS = 300
-DEMAND_ITEMS, LATEST_DEMAND_ITEMS = 120, 40
-"""A file is in demand if it was read twice within the first of these, and once within the second."""
 
 
 class Fetch(IntEnum):
@@ -53,17 +50,6 @@ def classify_fetch(items: Sequence[Item], plan: Plan | None) -> Fetch:
         if not wanted:
             break
     return verdict
-
-
-def read_in_demand(items: Sequence[Item]) -> int | None:
-    """The newest read of the unchanged file that was read most often of late. It would be read yet again."""
-    reads: dict[tuple[int, str], list[int]] = defaultdict(list)
-    for result, (_, action) in sorted(causes(items, max(0, len(items) - DEMAND_ITEMS)).items()):
-        if action.kind is Effect.READ:
-            reads[action.identity, items[result].text].append(result)
-    lately = len(items) - LATEST_DEMAND_ITEMS
-    repeated = [(len(each), each[-1]) for each in reads.values() if len(each) > 1 and each[-1] >= lately]
-    return max(repeated)[1] if repeated else None
 
 
 @PerItem

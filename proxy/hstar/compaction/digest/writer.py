@@ -40,20 +40,17 @@ class DigestWriter:
     def _candidates(self) -> list[Candidate]:
         return appraise(self._items, self._task_end)
 
-    def write(self, draft: Draft, room: int, wanted: int | None = None) -> list[Entry]:
-        """`wanted` is a result to quote whole. Its room is shared with nothing else."""
+    def write(self, draft: Draft, room: int) -> list[Entry]:
         if room < SMALLEST_TOKENS or draft.layout.host is None:
             return []
         end = len(self._items)
-        whole = draft.lost & {wanted}
-        shared = max(0, room - sum(self._items[index].size for index in whole))
-        entries = tell_chapters(self._items, draft.dropped, draft.instructions, shared)
+        entries = tell_chapters(self._items, draft.dropped, draft.instructions, room)
         told = replace(draft, digest=[*entries, Entry(end, ())])
         left = room - (told.size - draft.size)
-        quotations = self._quotations(told, left, int(shared * NAMES_SHARE), whole)
+        quotations = self._quotations(told, left, names_room=int(room * NAMES_SHARE))
         return [*entries, Entry(end, quotations)] if quotations else entries
 
-    def _quotations(self, draft: Draft, room: int, names_room: int, whole: set[int]) -> Pieces:
+    def _quotations(self, draft: Draft, room: int, names_room: int) -> Pieces:
         items = self._items
         plan = replace(draft, digest=()).seal()
         kept = [*render(plan, items), *enumerate(items[plan.reach :], plan.reach)]
@@ -72,11 +69,8 @@ class DigestWriter:
         oldest = candidates[-1].source.item if candidates else len(items)
         excerpts = Excerpts(items, candidates, covered, Revisions(items, oldest, plan.reach))
         working = working_read(self._candidates)
-        shared = room - sum(items[index].size for index in whole)
-        if working in draft.dropped and items[working].size <= shared * WHOLE_FILE_SHARE:
-            whole = whole | {working}
-        for index in sorted(whole):
-            excerpts.take_whole(index)
+        if working in draft.dropped and items[working].size <= room * WHOLE_FILE_SHARE:
+            excerpts.take_whole(working)
         excerpts.fill(room - names_room)
         quoted = excerpts.pieces()
         prompt = "\n".join([logged, spell(quoted, items), *(part for _, item in kept for part in item.parts)])
