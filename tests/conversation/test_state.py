@@ -64,7 +64,7 @@ def test_the_room_for_a_refetch_fades_as_the_agent_moves_on():
         room.append(state.refetched)
     assert 950 <= room[0] <= 1050
     assert room == sorted(room, reverse=True)
-    assert room[1] > 900 > 450 > room[-1]
+    assert room[1] > 900 > 700 > room[-1]
 
 
 def test_a_long_reply_after_a_refetch_is_not_booked_as_its_cost():

@@ -58,7 +58,7 @@ class Server:
 def server(*flags):
     with (
         llama_server("smol", extra=["--cache-ram", 0, "--flash-attn", "off", *flags]) as url,
-        httpx.Client(base_url=url, timeout=None, trust_env=False) as http,
+        httpx.Client(base_url=url, timeout=None, trust_env=False, headers={"Connection": "close"}) as http,
     ):
         newest = subprocess.check_output(["pgrep", "--newest", "--parent", str(os.getpid())])
         yield Server(http, int(newest))

@@ -25,7 +25,7 @@ from hstar.settings import Tuning
 
 T = TypeVar("T")
 
-REFETCH_MEMORY = 0.94
+REFETCH_MEMORY = 0.97
 """What each turn leaves of the room made for a refetch. The agent is soon done with what it fetched."""
 RECENT_TURNS = 16
 LEAST_REREAD = 128
