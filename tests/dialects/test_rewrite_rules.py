@@ -15,7 +15,7 @@ from hstar.compaction.planner import compact
 from hstar.compaction.render import forwarded_size, render
 from hstar.dialects.transcript import write_messages
 from tests.dialects.wire import prose, steps, transcript_of
-from tests.support.rewrites import sizes
+from tests.support.rewrites import sizes, without_passages
 
 TASK = "Fix the parser so that tests/test_parse.py passes."
 THRESHOLD, KEEP, TURNS = 9000, 5000, 30
@@ -93,7 +93,9 @@ def test_the_newest_turns_and_the_latest_request_are_whole(wire, compacted):
     for sent, forwarded, *_ in compacted:
         assert list(wire.lines(forwarded))[-4:] == list(wire.lines(sent))[-4:]
         latest = of_kind(wire, sent, "user")[-1].text
-        assert any(line.text.startswith(latest) for line in of_kind(wire, forwarded, "user"))
+        assert any(
+            without_passages(line.text).startswith(latest) for line in of_kind(wire, forwarded, "user")
+        )
 
 
 def test_calls_keep_their_results_and_their_arguments_stay_objects(wire, compacted):
@@ -131,7 +133,9 @@ def test_every_cut_is_marked(wire, compacted):
     for sent, forwarded, *_ in compacted:
         said = {line.text for line in wire.lines(sent)}
         for line in wire.lines(forwarded):
-            own = re.split(r"\n\n(?:<earlier_|\[Messages were|\[\d+ earlier)", line.text or "")[0]
+            own = re.split(
+                r"\n\n(?:<earlier_|\[Messages were|\[\d+ earlier)", without_passages(line.text or "")
+            )[0]
             assert line.text in said or own in said or re.search(r"\d+ characters cut", own)
         if len(of_kind(wire, forwarded, "result")) < len(of_kind(wire, sent, "result")):
             users = of_kind(wire, forwarded, "user")

@@ -4,6 +4,7 @@ import json
 import re
 
 from tests.support.backend import says, tool_call
+from tests.support.rewrites import without_passages
 
 # What is asked, where the prompt would say it, and what to do with it. Without it: a command, or a guess.
 _SKILLS = [
@@ -57,7 +58,7 @@ def reader(wire):
     typed = [
         m["content"] for m in messages if m["role"] == "user" and not m["content"].startswith("Observation")
     ]
-    reply = _reply(typed[-1], prompt) if wire.body.get("tool_choice") != "none" else "?"
+    reply = _reply(without_passages(typed[-1]), prompt) if wire.body.get("tool_choice") != "none" else "?"
     usage = {"prompt_tokens": len(prompt) * 10 // 33, "completion_tokens": 6}
     if not reply.startswith("$ "):
         return says(reply, usage=usage)(wire)

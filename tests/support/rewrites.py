@@ -72,8 +72,13 @@ def _check_protected(kept, items, newest_whole):
     assert all(index in kept for index in users[-1:] + requests[-1:])
 
 
+def without_passages(text):
+    """A message without what was recalled ahead of it."""
+    return re.sub(r"(?s)\A<earlier_passages>.*?</earlier_passages>\n\n", "", text)
+
+
 def _is_added_to(new, old):
-    has_passages = new.text.startswith("<earlier_passages>") and new.text.endswith(f">\n\n{old.text}")
+    has_passages = new.text != old.text == without_passages(new.text)
     return has_passages or new.text.startswith(f"{old.text}\n\n[That earlier")
 
 
