@@ -7,7 +7,7 @@ from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Mark, Piece, Pieces, Span
 from hstar.compaction.render import spell
 from hstar.messages.actions import Action, Argument, Effect, Place, text_at
-from hstar.messages.items import Item, estimate_tokens
+from hstar.messages.items import TEXT, Item, estimate_tokens
 from hstar.messages.speakers import Speaker
 
 COMMAND_CHARS = 200
@@ -61,6 +61,10 @@ def result_label(items: Sequence[Item], index: int, cause: tuple[int, Action] | 
     if cause is None:
         return (Mark(Phrase.BY_TOOL, index),)
     return (Mark(Phrase.RESULT_OF, index), *describe(items, *cause), Mark(Phrase.LABEL_END))
+
+
+def whole_text(items: Sequence[Item], index: int) -> Span:
+    return Span(index, TEXT, 0, len(items[index].text))
 
 
 def whole_call(items: Sequence[Item], index: int, action: Action) -> Pieces:

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from hstar.compaction.phrases import Phrase
 from hstar.compaction.plan import Mark, Piece, Pieces, Record, Span
-from hstar.compaction.quoting import size_of
-from hstar.messages.items import TEXT, Item, Role
+from hstar.compaction.quoting import size_of, whole_text
+from hstar.messages.items import Item, Role
 from hstar.messages.steps import Layout
 
 
@@ -53,7 +53,7 @@ def quoted_appendix(items: Sequence[Item], layout: Layout) -> Pieces:
     return tuple(
         piece
         for index in layout.appendix
-        for piece in (Mark(Phrase.BY_SYSTEM, index), Span(index, TEXT, 0, len(items[index].text)))
+        for piece in (Mark(Phrase.BY_SYSTEM, index), whole_text(items, index))
     )
 
 

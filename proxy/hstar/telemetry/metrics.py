@@ -216,7 +216,7 @@ class _Confined:
         families = list(self.registry.collect())
         labelled = (sample.labels for family in families for sample in family.samples)
         answered = (each for each in labelled if each.get("outcome") == "ok")
-        used = {each["model"] for each in answered if each.get("workspace") == self.workspace}
+        used = {each["model"] for each in answered if each.get("workspace") == self.workspace} - {OTHER}
         for family in families:
             family.samples = [sample for sample in family.samples if self._shows(sample.labels, used)]
             yield family
@@ -224,7 +224,7 @@ class _Confined:
     def _shows(self, labels: dict[str, str], used: set[str]) -> bool:
         if "workspace" in labels:
             return labels["workspace"] == self.workspace
-        return "model" not in labels or labels["model"] in used - {OTHER} or self.may_use(labels["model"])
+        return "model" not in labels or labels["model"] in used or self.may_use(labels["model"])
 
 
 def _add(counter: Series[Counter], labels: tuple[str, ...], amount: float | None) -> None:

@@ -10,8 +10,8 @@ from dataclasses import replace
 
 from hstar.compaction.limits import Sizes
 from hstar.compaction.phrases import Phrase
-from hstar.compaction.plan import Edit, Mark, Pieces, Plan, Span, short_hashes
-from hstar.compaction.quoting import size_of
+from hstar.compaction.plan import Edit, Mark, Pieces, Plan, short_hashes
+from hstar.compaction.quoting import size_of, whole_text
 from hstar.compaction.recall.passages import HITS_TRIED, is_on_subject, quote_passages
 from hstar.compaction.recall.search import Hit, reads_alike, search, words_of
 from hstar.compaction.render import forwarded_size, spell
@@ -81,13 +81,13 @@ def recall(items: Sequence[Item], plan: Plan, start: int, sizes: Sizes) -> Plan 
         ):
             repeated.add(meant)
             again = _result_again(items, meant, spare)
-            edits.append(Edit(index, TEXT, (_whole(items, index), *again)))
+            edits.append(Edit(index, TEXT, (whole_text(items, index), *again)))
             spare -= size_of(items, again)
     asked = (index for index in reversed(range(max(start, task_end), len(items))) if typed_text(items, index))
     if (request := next(asked, None)) is not None and _is_open(items, plan, request):
         passages = _passages(items, plan, request, min(sizes.recall, spare))
         # The request comes last. After an old result, a small model reports the work as done.
-        edits += [Edit(request, TEXT, (*passages, _whole(items, request)))] if passages else []
+        edits += [Edit(request, TEXT, (*passages, whole_text(items, request)))] if passages else []
     if not edits or spare < 0:
         return None
     reach = max(plan.reach, *(edit.item + 1 for edit in edits))
@@ -99,12 +99,8 @@ def _is_open(items: Sequence[Item], plan: Plan, index: int) -> bool:
     return items[index].editable and not plan.drops(index) and not plan.edits_item(index)
 
 
-def _whole(items: Sequence[Item], index: int) -> Span:
-    return Span(index, TEXT, 0, len(items[index].text))
-
-
 def _result_again(items: Sequence[Item], index: int, room: int) -> Pieces:
-    pieces = (Mark(Phrase.RESULT_AGAIN), _whole(items, index))
+    pieces = (Mark(Phrase.RESULT_AGAIN), whole_text(items, index))
     return pieces if size_of(items, pieces) <= room else (Mark(Phrase.RESULT_GONE),)
 
 

@@ -13,7 +13,7 @@ from hstar.compaction.plan import Mark, Pieces, Plan, Span
 from hstar.compaction.quoting import ARGUMENT_CHARS, LABELS, defused, describe, quote, result_label, size_of
 from hstar.compaction.recall.search import Hit, is_look_alike, opening_passage
 from hstar.compaction.render import render, spell
-from hstar.messages.actions import Action, Effect, actions_in, text_at
+from hstar.messages.actions import Action, Effect, Place, actions_in, text_at
 from hstar.messages.changes import changes_made, same_file
 from hstar.messages.items import TEXT, Item
 from hstar.messages.pointers import (
@@ -148,12 +148,14 @@ def _changes_to(items: Sequence[Item], span: Span, fetched_by: _Causes) -> Itera
     path, words = fetched_by[span.item][1].path, spell([span], items)
     for index in range(span.item + 1, len(items)):
         for action, removed, _ in changes_made(items, index):
-            for line in removed if same_file(action.path, path) else ():
-                short = (
-                    at for at in (action.command, line.successor) if at and at.end - at.start <= CHANGE_CHARS
-                )
-                if line.text in words:
-                    yield from (Span(index, *place) for place in islice(short, 1))
+            if same_file(action.path, path):
+                quoted = (line for line in removed if line.text in words)
+                places = (_first_short(action.command, line.successor) for line in quoted)
+                yield from (Span(index, *place) for place in places if place)
+
+
+def _first_short(*places: Place | None) -> Place | None:
+    return next((place for place in places if place and place.end - place.start <= CHANGE_CHARS), None)
 
 
 def _quoted(items: Sequence[Item], span: Span, fetched_by: _Causes) -> Pieces:
